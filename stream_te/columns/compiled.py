@@ -1,0 +1,108 @@
+"""Numba set-up. Kernels allocate nothing: callers reserve room, so memory is managed in Python."""
+
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic, register_jitable
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Without the runtime there is no reference counting, which costs more than most loop bodies here.
+_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+
+
+def _sources_checksum() -> str:
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].glob("*/*.py")))
+    return f"{zlib.crc32(b''.join(text for text in sources if b'@inlined' in text)):08x}"
+
+
+_CHECKSUM = _sources_checksum()
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first use, cache on disk, and release the GIL while running."""
+    # Numba's cache watches a kernel's own file only, not those of the helpers built into it.
+    function.__qualname__ += f"_{_CHECKSUM}"
+    options = {"nogil": True, "no_cfunc_wrapper": True, **_OPTIONS}
+    try:
+        return cast(Function, numba.njit(cache=True, **options)(function))
+    except RuntimeError:  # no folder is writable, as in a read-only container
+        return cast(Function, numba.njit(**options)(function))
+
+
+def inlined(function: Function) -> Function:
+    """A helper that kernels build in. Called from Python, it runs as plain Python."""
+    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+def _row_pointer(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    index = context.cast(builder, arguments[1], signature.args[1], numba.int64)
+    offset = builder.mul(index, builder.extract_value(array.strides, 0))
+    return builder.gep(builder.bitcast(array.data, cgutils.voidptr_t), [offset])
+
+
+def _prefetch(_typing: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        int32 = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, int32, int32, int32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        pointer = _row_pointer(context, builder, signature, arguments)
+        builder.call(function, [pointer, int32(0), int32(3), int32(1)])
+
+    return numba.void(array, index), generate
+
+
+def _load_word(_typing: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer = _row_pointer(context, builder, signature, arguments)
+        return builder.load(builder.bitcast(pointer, ir.IntType(64).as_pointer()), align=1)
+
+    return numba.uint64(array, index), generate
+
+
+def _store_word(_typing: Any, array: Any, index: Any, word: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointer = _row_pointer(context, builder, signature, arguments)
+        builder.store(arguments[2], builder.bitcast(pointer, ir.IntType(64).as_pointer()), align=1)
+
+    return numba.void(array, index, numba.uint64), generate
+
+
+prefetch: Callable[[Array, int], None] = intrinsic(_prefetch)
+"""Start loading `array[index]` into the cache. Any index is safe."""
+
+load_word: Callable[[Array, int], np.uint64] = intrinsic(_load_word)
+"""The eight bytes from `array[index]` on."""
+
+store_word: Callable[[Array, int, np.uint64], None] = intrinsic(_store_word)
+"""Overwrite the eight bytes from `array[index]` on."""
+
+
+def with_room(array: Array, used: int, needed: int) -> Array:
+    """The array, or a longer one with its first `used` items and zeros after them.
+
+    Pages that are never touched take no memory, so doubling costs address space only.
+    """
+    if needed <= len(array):
+        return array
+    grown = np.zeros((max(needed, 2 * len(array)), *array.shape[1:]), array.dtype)
+    if used:
+        # Record arrays copy field by field unless seen as bytes.
+        grown[:used].view(np.uint8)[:] = array[:used].view(np.uint8)
+    return grown
+
+
+def renumbering(keep: Array) -> Array:
+    """The new index of each item once those not kept are gone. Dropped items and -1 map to -1."""
+    numbers = np.full(len(keep) + 1, -1, np.int32)
+    numbers[:-1][keep] = np.arange(np.count_nonzero(keep), dtype=np.int32)
+    return numbers

@@ -1,0 +1,145 @@
+"""Text to dense integer codes, in order of first appearance."""
+
+import secrets
+
+import numpy as np
+
+from stream_te.columns.compiled import Array, inlined, kernel, prefetch, renumbering, with_room
+from stream_te.columns.text import SLACK, Text, copy_bytes, hash_bytes, word_at
+
+_HALF = np.uint64(32)
+_LOW = np.uint64(0xFFFFFFFF)
+_COLUMN_STEP = np.uint64(0x9E3779B1)
+_BLOCK = 256
+_FIRST_COLUMN = np.zeros(1, np.int64)
+
+
+class Dictionary:
+    """A hash table that can serve several columns: equal text in two of them gets two codes.
+
+    >>> Dictionary().codes(Text.of(["b", "a", "b"])).tolist()
+    [0, 1, 0]
+    """
+
+    def __init__(self) -> None:
+        self.size = 0
+        self.data = np.zeros(256, np.uint8)
+        self.offsets = np.zeros(64, np.int64)
+        # A slot holds 32 bits of hash and the code plus one, so growing never reads the text.
+        self._slots = np.zeros(64, np.uint64)
+        # Applicants choose some of the text. With a secret seed they cannot aim at one slot.
+        self._seed = secrets.randbits(63)
+
+    def text(self) -> Text:
+        return Text(self.data[:], self.offsets[: self.size + 1])
+
+    def codes(self, cells: Text, rows: Array | None = None, *, add: bool = True) -> Array:
+        """The code of each cell, or of those at `rows`. Without `add`, unknown text gives -1."""
+        rows = np.arange(len(cells)) if rows is None else rows
+        codes = np.empty((len(rows), 1), np.int32)
+        self.fill(codes, cells, len(cells), _FIRST_COLUMN, rows, add=add)
+        return codes[:, 0]
+
+    def fill(
+        self, codes: Array, cells: Text, height: int, columns: Array, rows: Array, *, add: bool
+    ) -> None:
+        """Set `codes[i, j]` from row `rows[i]` of column `columns[j]`, laid end to end in `cells`."""
+        if add:
+            self.reserve(len(rows) * len(columns), cells.byte_count)
+        self.size = _fill(
+            cells.data, cells.offsets, height, columns, rows, codes, add, self._seed,
+            self._slots, self.data, self.offsets, self.size, np.empty(_BLOCK, np.uint64),
+        )  # fmt: skip
+
+    def reserve(self, entries: int, byte_count: int) -> None:
+        needed, used_bytes = self.size + entries, int(self.offsets[self.size])
+        self.offsets = with_room(self.offsets, self.size + 1, needed + 1)
+        self.data = with_room(self.data, used_bytes, used_bytes + byte_count + SLACK)
+        if 3 * needed > 2 * len(self._slots):
+            self._rehash(self._slots, needed)
+
+    def retain(self, keep: Array) -> Array:
+        """Drop the entries not kept, and return the new code of each old one."""
+        numbers = renumbering(keep)
+        kept = self.text().take(np.flatnonzero(keep))
+        self.size, self.data, self.offsets = len(kept), kept.data.copy(), kept.offsets.copy()
+        slots = self._slots[self._slots != 0]
+        codes = numbers[(slots & _LOW).astype(np.int64) - 1]
+        self._rehash(((slots & ~_LOW) | (codes + 1).astype(np.uint64))[codes >= 0], self.size)
+        return numbers
+
+    def _rehash(self, slots: Array, entries: int) -> None:
+        self._slots = np.zeros(5 * entries // 2 + 64, np.uint64)
+        _reinsert(slots, self._slots)
+
+
+@inlined
+def _home(tag: np.uint64, slots: Array) -> int:
+    return int(np.int64((tag * np.uint64(len(slots))) >> _HALF))
+
+
+@inlined
+def _same(left: Array, start: int, stop: int, right: Array, begin: int, end: int) -> bool:
+    if stop - start != end - begin:
+        return False
+    while start < stop:
+        if word_at(left, start, stop) != word_at(right, begin, end):
+            return False
+        start += 8
+        begin += 8
+    return True
+
+
+@kernel
+def _reinsert(old: Array, slots: Array) -> None:
+    for slot in old:
+        if slot:
+            place = _home(slot >> _HALF, slots)
+            while slots[place]:
+                place = place + 1 if place + 1 < len(slots) else 0
+            slots[place] = slot
+
+
+@kernel
+def _fill(
+    data: Array, offsets: Array, height: int, columns: Array, rows: Array, codes: Array,
+    add: bool, seed: int, slots: Array, kept: Array, kept_offsets: Array, size: int, tags: Array,
+) -> int:  # fmt: skip
+    for column in range(len(columns)):
+        base = columns[column] * height
+        # Equal text has another tag in each column, so the tag and the text identify an entry.
+        salt = np.uint64(column) * _COLUMN_STEP
+        for block in range(0, len(rows), _BLOCK):
+            count = min(_BLOCK, len(rows) - block)
+            for index in range(count):
+                cell = base + rows[block + index]
+                hashed = hash_bytes(data, offsets[cell], offsets[cell + 1], np.uint64(seed))
+                tags[index] = ((hashed >> _HALF) + salt) & _LOW
+                prefetch(slots, _home(tags[index], slots))
+            for index in range(count):
+                prefetch(kept_offsets, int(np.int64(slots[_home(tags[index], slots)] & _LOW)))
+            for index in range(count):
+                if index + 16 < count:
+                    ahead = np.int64(slots[_home(tags[index + 16], slots)] & _LOW)
+                    prefetch(kept, kept_offsets[ahead] - 1)
+                cell = base + rows[block + index]
+                start, stop, tag = offsets[cell], offsets[cell + 1], tags[index]
+                place = _home(tag, slots)
+                while True:
+                    slot = slots[place]
+                    code = int(np.int64(slot & _LOW)) - 1
+                    if code < 0 or (
+                        slot >> _HALF == tag
+                        and _same(
+                            data, start, stop, kept, kept_offsets[code], kept_offsets[code + 1]
+                        )
+                    ):
+                        break
+                    place = place + 1 if place + 1 < len(slots) else 0
+                if code < 0 and add:
+                    code = size
+                    size += 1
+                    kept_offsets[size] = copy_bytes(data, start, stop, kept, kept_offsets[code])
+                    slots[place] = (tag << _HALF) | np.uint64(size)
+                codes[block + index, column] = code
+    return size

@@ -1,0 +1,182 @@
+"""A column of UTF-8 text in two flat arrays. Missing is the same as empty."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from stream_te.columns.compiled import Array, inlined, kernel, load_word, store_word
+
+SLACK = 8
+"""Bytes are copied a word at a time, so a buffer needs this many to spare."""
+
+_MIX = np.uint64(0x9E3779B97F4A7C15)
+_ALL_BITS = np.uint64(2**64 - 1)
+_FEW = 16
+_NO_BYTES = np.zeros(0, np.uint8)
+
+
+class Text:
+    """Cell `i` is `data[offsets[i]:offsets[i + 1]]`, as in Arrow.
+
+    >>> Text.of(["a", "", "bc"]).take(np.array([2, 0])).to_list()
+    ['bc', 'a']
+    """
+
+    __slots__ = ("data", "offsets")
+
+    def __init__(self, data: Array, offsets: Array) -> None:
+        # Arrow's buffers are read-only. With all alike, each kernel compiles once.
+        data.setflags(write=False)
+        offsets.setflags(write=False)
+        self.data = data
+        self.offsets = offsets
+
+    def __reduce__(self) -> tuple[type["Text"], tuple[Array, Array]]:
+        return Text, (self._bytes(), self.offsets - self.offsets[0])
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, index: int) -> str:
+        return self.data[self.offsets[index] : self.offsets[index + 1]].tobytes().decode()
+
+    @classmethod
+    def of(cls, cells: Sequence[str]) -> "Text":
+        """Raises `TypeError` or `UnicodeError` if a cell is not valid text."""
+        joined = "".join(cells)
+        lengths = map(len, cells if joined.isascii() else map(str.encode, cells))
+        offsets = np.fromiter(accumulate(lengths, initial=0), np.int64, len(cells) + 1)
+        return cls(np.frombuffer(joined.encode(), np.uint8), offsets)
+
+    @classmethod
+    def from_series(cls, series: pl.Series) -> "Text":
+        if series.null_count():
+            series = series.fill_null("")
+        return cls.from_arrow(series.to_arrow(compat_level=pl.CompatLevel.oldest()))
+
+    @classmethod
+    def from_arrow(cls, array: pa.Array) -> "Text":
+        """From a `large_string` array whose nulls, if any, take no bytes."""
+        _, offsets, data = array.buffers()
+        return cls(
+            np.frombuffer(data, np.uint8) if data else _NO_BYTES,
+            np.frombuffer(offsets, np.int64, len(array) + 1, 8 * array.offset),
+        )
+
+    @classmethod
+    def concat(cls, parts: Sequence["Text"]) -> "Text":
+        if len(parts) == 1:
+            return parts[0]
+        ends, size = [np.zeros(1, np.int64)], 0
+        for part in parts:
+            ends.append(part.offsets[1:] + (size - part.offsets[0]))
+            size += part.byte_count
+        data = np.concatenate([_NO_BYTES, *(part._bytes() for part in parts)])
+        return cls(data, np.concatenate(ends))
+
+    @property
+    def byte_count(self) -> int:
+        return int(self.offsets[-1] - self.offsets[0])
+
+    def lengths(self) -> Array:
+        return self.offsets[1:] - self.offsets[:-1]
+
+    def slice(self, start: int, stop: int) -> "Text":
+        return Text(self.data, self.offsets[start : stop + 1])
+
+    def take(self, indexes: Array) -> "Text":
+        indexes = indexes.astype(np.int64)
+        offsets = np.empty(len(indexes) + 1, np.int64)
+        size = _measure(self.offsets, indexes, offsets)
+        data = np.empty(size + SLACK, np.uint8)
+        _gather(self.data, self.offsets, indexes, data)
+        return Text(data[:size], offsets)
+
+    def to_arrow(self) -> pa.Array:
+        buffers = [None, pa.py_buffer(self.offsets), pa.py_buffer(self.data)]
+        return pa.Array.from_buffers(pa.large_string(), len(self), buffers)
+
+    def to_series(self, name: str = "") -> pl.Series:
+        # A slice of a long column would keep all of it alive, and be scanned whole.
+        tight = Text(self._bytes(), self.offsets - self.offsets[0])
+        return pl.Series(name, tight.to_arrow())
+
+    def to_list(self) -> list[str]:
+        if len(self) < _FEW:
+            return [self[index] for index in range(len(self))]
+        return self.to_series().to_list()
+
+    def equals(self, other: "Text") -> bool:
+        return self.byte_count == other.byte_count and bool(
+            self.to_arrow().equals(other.to_arrow())
+        )
+
+    def distinct(self) -> tuple[list[str], Array]:
+        """Each different cell once, and where each cell is among those."""
+        if len(self) < _FEW:
+            return self.to_list(), np.arange(len(self))
+        encoded = self.to_arrow().dictionary_encode()
+        return encoded.dictionary.to_pylist(), np.from_dlpack(encoded.indices)
+
+    def _bytes(self) -> Array:
+        return self.data[self.offsets[0] : self.offsets[-1]]
+
+
+@inlined
+def word_at(data: Array, start: int, stop: int) -> np.uint64:
+    """One to eight bytes of a cell as one little-endian number."""
+    length = min(stop - start, 8)
+    if start + 8 <= len(data):
+        return load_word(data, start) & (_ALL_BITS >> np.uint64(64 - 8 * length))
+    word = np.uint64(0)
+    for place in range(length):
+        word |= np.uint64(data[start + place]) << np.uint64(8 * place)
+    return word
+
+
+@inlined
+def copy_bytes(data: Array, start: int, stop: int, target: Array, size: int) -> int:
+    """Append a cell to `target[:size]`, which needs SLACK past its end. Returns the new size."""
+    for at in range(start, stop, 8):
+        store_word(target, size + at - start, word_at(data, at, stop))
+    return size + stop - start
+
+
+@inlined
+def hash_bytes(data: Array, start: int, stop: int, seed: np.uint64) -> np.uint64:
+    state = (seed + np.uint64(stop - start)) * _MIX
+    while start < stop:
+        state = (state ^ word_at(data, start, stop)) * _MIX
+        state ^= state >> np.uint64(29)
+        start += 8
+    return state * _MIX
+
+
+@inlined
+def sorts_before(data: Array, offsets: Array, left: int, right: int) -> bool:
+    a, a_stop, b, b_stop = offsets[left], offsets[left + 1], offsets[right], offsets[right + 1]
+    while a < a_stop and b < b_stop:
+        if data[a] != data[b]:
+            return bool(data[a] < data[b])
+        a += 1
+        b += 1
+    return bool(b < b_stop)
+
+
+@kernel
+def _measure(offsets: Array, indexes: Array, taken: Array) -> int:
+    size = taken[0] = 0
+    for place in range(len(indexes)):
+        size += offsets[indexes[place] + 1] - offsets[indexes[place]]
+        taken[place + 1] = size
+    return size
+
+
+@kernel
+def _gather(data: Array, offsets: Array, indexes: Array, taken: Array) -> None:
+    size = 0
+    for place in range(len(indexes)):
+        size = copy_bytes(data, offsets[indexes[place]], offsets[indexes[place] + 1], taken, size)

@@ -1,0 +1,82 @@
+"""`risk`: a category's log-odds against the population, judged at equal age.
+
+Applications are split by age into three bands. In each, the population's share of known bads says
+how many bads the category's applications should have shown by now, so pending loans count for
+the time that they have survived. `docs/values.md` has the formula.
+"""
+
+from stream_te.columns.compiled import Array, inlined, kernel
+from stream_te.core.formulas import log
+
+# The long history starts from this many expected bads, and as many goods, at the population's odds.
+_PRIOR_OUTCOMES = 3.0
+# The recent bands start from the long history, with that prior and this many applications more.
+_RECENT_PRIOR_APPLICATIONS = 50.0
+# Recent odds always get this share, and nearly all once they differ by much more than the gate.
+_RECENT_SHARE = 0.25
+_GATE = 0.1
+_COUNT = 0xFFFFFFFF
+
+POPULATION_TERMS = 7
+
+
+@inlined
+def _band(words: Array, lane: int, query: int) -> tuple[float, float]:
+    """Applications and known bads between the edge of `lane` and the next."""
+    packed = words[lane, query] - words[lane + 1, query]
+    return float(packed & _COUNT), float(packed >> 32)
+
+
+@inlined
+def _old_pending(words: Array, lane: int, query: int) -> float:
+    return float(words[lane + 4, query] - words[lane + 5, query])
+
+
+@kernel
+def population_terms(words: Array, lane: int, terms: Array) -> None:
+    """What every feature's formula needs of the population. `lane` is the first of risk's six."""
+    for query in range(terms.shape[1]):
+        n1, b1 = _band(words, lane, query)
+        n2, b2 = _band(words, lane + 1, query)
+        n3, b3 = _band(words, lane + 2, query)
+        rate = (b1 + b2 + b3 + 1) / (n1 + n2 + n3 + 2)
+        terms[0, query] = b1 / max(n1, 1.0)
+        terms[1, query] = b2 / max(n2, 1.0)
+        terms[2, query] = b3 / max(n3, 1.0)
+        terms[3, query] = rate
+        terms[4, query] = _PRIOR_OUTCOMES / (1 - rate)
+        terms[5, query] = _PRIOR_OUTCOMES / rate
+        terms[6, query] = (n3 - b3 - _old_pending(words, lane, query)) / max(n3 - b3, 1.0)
+
+
+@kernel
+def category_risk(
+    words: Array, lane: int, terms: Array, bads: Array, goods: Array, risk: Array
+) -> None:
+    """`bads` and `goods` bring the prior's ratios of observed to expected, and take the category's."""
+    for query in range(len(risk)):
+        n1, b1 = _band(words, lane, query)
+        n2, b2 = _band(words, lane + 1, query)
+        n3, b3 = _band(words, lane + 2, query)
+        rate, bad_prior, good_prior = terms[3, query], terms[4, query], terms[5, query]
+        n_new, b_new, e_new = n1 + n2, b1 + b2, n1 * terms[0, query] + n2 * terms[1, query]
+        n_all, b_all, e_all = n_new + n3, b_new + b3, e_new + n3 * terms[2, query]
+        bads[query] = bad = (b_all + bad_prior * bads[query]) / (e_all + bad_prior)
+        goods[query] = good = (n_all - b_all + good_prior * goods[query]) / (
+            n_all - e_all + good_prior
+        )
+        bad_weight = bad_prior + _RECENT_PRIOR_APPLICATIONS * rate
+        good_weight = good_prior + _RECENT_PRIOR_APPLICATIONS * (1 - rate)
+        lasting = bad / good
+        recent = ((b_new + bad_weight * bad) * (n_new - e_new + good_weight)) / (
+            (e_new + bad_weight) * (n_new - b_new + good_weight * good)
+        )
+        gap = recent - lasting
+        signal, noise = (gap * gap) * (gap * gap), _GATE * lasting * recent
+        odds = lasting + gap * (signal + _RECENT_SHARE * noise * noise) / (signal + noise * noise)
+        # Old applications that never got a label are no sign of safety.
+        survivors = n3 - b3
+        labelled = survivors - _old_pending(words, lane, query)
+        risk[query] = log(
+            odds * (survivors * terms[6, query] + good_prior) / (labelled + good_prior)
+        )

@@ -1,0 +1,185 @@
+"""The state of some features. Shards share nothing, so they spread over threads and machines."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from stream_te.columns.compiled import Array, with_room
+from stream_te.columns.dictionary import Dictionary
+from stream_te.core.formulas import AS_USUAL, NONE, encode
+from stream_te.core.newest_each import NewestEach
+from stream_te.core.recipes import Recipes
+from stream_te.core.risk import POPULATION_TERMS, category_risk, population_terms
+from stream_te.core.spread import Spread, pessimistic
+from stream_te.core.store import HISTORY
+from stream_te.core.tape import Forget, NewRows, Order, Tape
+from stream_te.core.totals import Totals, play
+
+
+@dataclass(slots=True)
+class Values:
+    """A shard's part of a tape's answers. Rows of `floats` and `counts` follow its `Recipes`.
+
+    `fell_back` counts by recipe. `refused` has, by query, the recipe that met an unknown
+    category and is set to refuse it, or NONE.
+    """
+
+    floats: Array
+    counts: Array
+    fell_back: Array
+    refused: Array
+
+
+class Shard:
+    def __init__(self, recipes: Recipes) -> None:
+        self.recipes = recipes
+        self._config, self._layout = config, layout = recipes.config, recipes.layout
+        self._sources = np.array(recipes.sources, np.int64)
+        self.totals = Totals(len(recipes.columns), layout.lanes * layout.width)
+        per_category = recipes.table[recipes.table["plus"] >= layout.shared_lanes]
+        self._newest = [NewestEach(layout, int(c) - 1) for c in np.unique(per_category["column"])]
+        self._spreads = [
+            Spread(recipes.table[index], layout.width, config.labels.scale)
+            for index, (feature, _) in recipes.subjects.items()
+            if feature.unknown == "pessimistic"
+        ]
+        self._ids, self._id_codes = Dictionary(), np.zeros(0, np.int32)
+        # Rows that the ledger has forgotten but a per-category window holds come first.
+        self._first_row = 0
+
+    @property
+    def codes(self) -> Array:
+        """The categories of the ledger's rows."""
+        return self.totals.codes[self._first_row : self.totals.size]
+
+    def obey(self, order: Order) -> Values | None:
+        if isinstance(order, Tape):
+            return self.answer(order)
+        if isinstance(order, NewRows):
+            self.add(order)
+        else:
+            self.forget(order)
+        return None
+
+    def add(self, new: NewRows) -> None:
+        totals, size = self.totals, self.totals.size
+        totals.add(
+            new.categories, totals.every_column if new.narrowed else self._sources, new.positions
+        )
+        if self._newest and new.ids is not None:
+            self._id_codes = with_room(self._id_codes, size, totals.size)
+            self._id_codes[size : totals.size] = self._ids.codes(new.ids, new.positions)
+
+    def answer(self, tape: Tape) -> Values:
+        read, missing, moments = self.read(tape)
+        values = apply_recipes(self.recipes, read, missing, tape.statuses != HISTORY)
+        for spread, sums in zip(self._spreads, moments, strict=True):
+            apply_pessimism(self.recipes, spread.recipe, sums, read, missing, values)
+        return values
+
+    def read(self, tape: Tape) -> tuple[Array, Array, list[Array]]:
+        """Play a tape. Returns each query's totals, whether its category is missing, and spreads."""
+        totals, layout, codes = self.totals, self._layout, self.codes
+        height, count = 1 + len(self._sources), len(tape.rows)
+        read = np.empty((height, totals.words.shape[1], count), np.int64)
+        missing = np.zeros((height, count), bool)
+        read[0] = tape.population.T
+        shared = layout.shared_lanes * layout.width
+        play(
+            tape.ops, tape.ends, tape.rows, codes, totals.every_column, totals.words,
+            0, shared, read, missing,
+        )  # fmt: skip
+        own_tapes = {}
+        for newest in self._newest:
+            ops, ends = own_tapes[newest.column + 1] = newest.ops(
+                tape.slots, tape.slot_ends, self._first_row, totals.codes, totals.categories.size,
+                self._id_codes, self._ids,
+            )  # fmt: skip
+            terms = self.recipes.own_evidence[newest.column + 1]
+            columns = np.array([newest.column, *(term - 1 for term, _ in terms)])
+            play(
+                ops, ends, tape.rows + self._first_row, totals.codes, columns, totals.words,
+                shared, totals.words.shape[1], read, missing,
+            )  # fmt: skip
+        moments = []
+        for spread in self._spreads:
+            column = int(spread.recipe["column"])
+            skipped = NONE if spread.recipe["missing"] == AS_USUAL else column - 1
+            changes = (tape.ops, tape.ends, codes)
+            if spread.recipe["plus"] >= layout.shared_lanes:
+                changes = (*own_tapes[column], totals.codes)
+            moments.append(spread.moments(*changes, totals.categories.size, skipped))
+        if self._config.encoding.exclude_entity:
+            for column, terms in self.recipes.own_evidence.items():
+                for term, sign in terms:
+                    read[column] -= sign * read[term] * ~missing[term]
+        return read, missing, moments
+
+    def forget(self, order: Forget) -> None:
+        forgotten = np.concatenate([np.ones(self._first_row, bool), ~order.keep])
+        held = np.zeros(len(forgotten), bool)
+        for newest in self._newest:
+            held[newest.rows_to_keep(forgotten)] = True
+        rows = np.concatenate([np.flatnonzero(held), np.flatnonzero(~forgotten)])
+        self._first_row = int(np.count_nonzero(held))
+        if self._newest:
+            numbers = np.full(len(forgotten), -1, np.int32)
+            numbers[rows] = np.arange(len(rows))
+            for newest in self._newest:
+                newest.renumber(numbers)
+            used = np.zeros(self._ids.size, bool)
+            used[self._id_codes[rows]] = True
+            self._id_codes = self._ids.retain(used)[self._id_codes[rows]]
+        kept = self.totals.retain(rows, keep_categories=self._layout.keeps_categories)
+        if kept is not None:
+            for spread in self._spreads:
+                spread.retain(kept)
+
+
+def apply_recipes(recipes: Recipes, read: Array, missing: Array, served: Array) -> Values:
+    """The values for totals `read[column, word, query]`, however those were counted."""
+    config, count = recipes.config, len(served)
+    values = Values(
+        np.empty((recipes.float_height, count)),
+        np.empty((len(recipes.count_rows), count), np.int32),
+        np.zeros(len(recipes.table), np.int64),
+        np.full(count, NONE, np.int32),
+    )
+    prior = np.nan if config.encoding.prior is None else float(config.encoding.prior)
+    encode(
+        recipes.table, read, missing, served, prior, config.labels.scale, recipes.layout.width,
+        values.floats, values.counts, values.fell_back, values.refused,
+    )  # fmt: skip
+    if recipes.risks:
+        _apply_risk(recipes, read, missing, values.floats)
+    return values
+
+
+def _apply_risk(recipes: Recipes, read: Array, missing: Array, floats: Array) -> None:
+    lane, count = recipes.layout.risk_lane, floats.shape[1]
+    terms, prior = np.empty((POPULATION_TERMS, count)), np.empty((2, count))
+    population_terms(read[0], lane, terms)
+    for feature, columns, row in recipes.risks:
+        prior.fill(1.0)
+        for column, pooled in columns:
+            words = read[column] if pooled else read[column] * ~missing[column]
+            category_risk(words, lane, terms, prior[0], prior[1], floats[row])
+        if feature.unknown == "null":
+            unseen = read[column, lane] == read[column, lane + 3]
+            floats[row, unseen & (pooled | ~missing[column])] = np.nan
+        if feature.missing in ("null", "-1"):
+            floats[row, missing[column]] = np.nan
+
+
+def apply_pessimism(
+    recipes: Recipes, recipe: np.void, moments: Array, read: Array, missing: Array, values: Values
+) -> None:
+    """Give the recipe's unknown categories their pessimistic value."""
+    width, column = recipes.layout.width, recipe["column"]
+    counts = read[column, recipe["plus"] * width]
+    unknown = counts == (read[column, recipe["minus"] * width] if recipe["minus"] >= 0 else 0)
+    if recipe["missing"] != AS_USUAL:
+        unknown &= ~missing[column]
+    mean = values.floats[recipes.table[recipe["population"]]["te"], unknown]
+    bounds = recipes.config.labels.bounds
+    values.floats[recipe["te"], unknown] = pessimistic(moments[unknown], mean, bounds)
