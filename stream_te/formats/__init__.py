@@ -1,0 +1,1 @@
+"""Files and JSON to batches and back."""

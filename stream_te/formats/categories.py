@@ -1,0 +1,101 @@
+"""Fields to categories: spelling, then bins, merge maps and crosses."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+
+from stream_te.columns.batches import Cells
+from stream_te.columns.compiled import Array
+from stream_te.columns.text import Text
+from stream_te.config import Config
+from stream_te.config.features import Binned, Column, Crossed, Merged, field_names
+from stream_te.errors import ConfigError
+from stream_te.formats.cells import cell_text, numbers
+from stream_te.formats.faults import Faults, quote
+from stream_te.formats.spelling import EXACT, FOLD, LONGEST, digests, respell, respell_values
+
+NOT_AVAILABLE = ("", "na", "null", "nat")
+"""What stands for blank where only a number, a time or a label can be meant."""
+
+
+def bin_names(edges: Sequence[float]) -> list[str]:
+    """
+    >>> bin_names([18, 25.5])
+    ['[-inf, 18)', '[18, 25.5)', '[25.5, inf)']
+    """
+    return [f"[{low}, {high})" for low, high in pairwise(["-inf", *map(cell_text, edges), "inf"])]
+
+
+def bin_numbers(values: Array, edges: Sequence[float]) -> Array:
+    """The bin of each value. An edge belongs to the bin above it, and NaN to one past the last."""
+    return np.where(np.isnan(values), len(edges) + 1, np.searchsorted(edges, values, side="right"))
+
+
+class Categories:
+    def __init__(self, config: Config) -> None:
+        self._fields, self._columns = config.fields, config.columns
+        self._exact = config.exact_fields
+        self.modes = np.array([EXACT if name in self._exact else FOLD for name in config.fields])
+        self._groups = {c: self._merge_map(c) for c in config.columns if isinstance(c, Merged)}
+
+    def read(self, fields: Sequence[Text], height: int, faults: Faults) -> tuple[Cells, Array]:
+        """All of `Config.columns` from the fields' text, and a digest of each row's fields."""
+        text, too_long = respell(fields, height, self.modes)
+        for cell in too_long:
+            cause = f"the value is longer than the limit of {LONGEST} bytes"
+            faults.add([cell % height], self._fields[cell // height], "too_long", lambda _: cause)  # noqa: B023
+        cells, hashes = Cells(text, height), digests(text, height)
+        if len(self._columns) == len(self._fields):
+            return cells, hashes
+        made = {
+            column: cells.column(i) for i, column in enumerate(self._columns[: len(self._fields)])
+        }
+        for column in self._columns[len(self._fields) :]:
+            if isinstance(column, Binned):
+                made[column] = _binned(column, made[column.source], faults)
+            elif isinstance(column, Merged):
+                made[column] = _merged(made[column.source], self._groups[column], column.other)
+            elif isinstance(column, Crossed):
+                made[column] = _crossed(column, made)
+        return Cells(Text.concat(list(made.values())), height), hashes
+
+    def _merge_map(self, column: Merged) -> dict[str, str]:
+        mode = EXACT if self._exact & set(field_names(column)) else FOLD
+        groups: dict[str, str] = {}
+        for group, members in column.groups:
+            # A group takes in the category of its own name, however that is spelled.
+            for member in respell_values((*members, group), mode):
+                if groups.setdefault(member, group) != group:
+                    raise ConfigError(
+                        f"a merge map puts {member!r} in both {groups[member]!r} and {group!r}"
+                    )
+        return groups
+
+
+def _binned(column: Binned, text: Text, faults: Faults) -> Text:
+    values = numbers(text)
+    blank = text.to_series().str.to_lowercase().is_in([*NOT_AVAILABLE, "nan"])
+    faults.add(
+        (values.is_null() & ~blank).arg_true(), column.source.name, "not_a_number",
+        lambda at: f"{quote(text[at])} is not a finite number, and this field has bins",
+    )  # fmt: skip
+    return Text.of([*bin_names(column.edges), ""]).take(
+        bin_numbers(values.to_numpy(), column.edges)
+    )
+
+
+def _merged(text: Text, groups: dict[str, str], other: str | None) -> Text:
+    distinct, indexes = text.distinct()
+    merged = [groups.get(cell, other if other and cell else cell) for cell in distinct]
+    return Text.of(merged).take(indexes)
+
+
+def _crossed(column: Crossed, made: dict[Column, Text]) -> Text:
+    frame = pl.DataFrame([made[part].to_series(str(i)) for i, part in enumerate(column.parts)])
+    blank = [pl.nth(i) == "" for i, part in enumerate(column.parts) if part in column.required]
+    missing = pl.any_horizontal(pl.all_horizontal(pl.all() == ""), *blank)
+    # Escaped, so that ("a|b", "c") and ("a", "b|c") stay apart.
+    joined = pl.concat_str(pl.all().str.replace_all(r"[\\|]", r"\$0"), separator="|")
+    return Text.from_series(frame.select(pl.when(~missing).then(joined)).to_series())

@@ -1,0 +1,110 @@
+"""Typed values as text, so that a value reads the same from any file, table or message."""
+
+import math
+from collections.abc import Sequence
+from datetime import date, time
+from decimal import Decimal
+from typing import Any
+from uuid import UUID
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from stream_te.columns.text import Text
+from stream_te.errors import InputError
+from stream_te.formats.faults import Fault, Faults
+
+EXACT_IN_A_FLOAT = 2.0**53
+_FITS_AN_INTEGER = 2.0**63
+_NULL_TYPES = ("NoneType", "NAType", "NaTType", "UnsetType")
+
+
+def cell_text(value: object) -> str:
+    """Raises `TypeError` or `ValueError` for what is not a single value.
+
+    >>> [cell_text(value) for value in (42, 42.0, "042", None, True, 0.5)]
+    ['42', '42', '042', '', 'true', '0.5']
+    """
+    if isinstance(value, str):
+        value.encode()  # refuses half a surrogate pair
+        return str.__str__(value)
+    if type(value).__name__ in _NULL_TYPES:
+        return ""
+    if isinstance(value, bool | np.bool_):
+        return "true" if value else "false"
+    if isinstance(value, int | np.integer | UUID):
+        return str(int(value) if isinstance(value, int) else value)
+    if isinstance(value, float | np.floating):
+        return _float_text(float(str(value)))
+    if isinstance(value, Decimal):
+        return "" if value.is_nan() else format(value, "f")
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, np.datetime64):
+        return "" if np.isnat(value) else str(value)
+    if isinstance(value, bytes):
+        return value.decode()
+    if type(value).__name__ == "Period":
+        return str(value)
+    raise TypeError(f"a {type(value).__name__} is not a single value")
+
+
+def _float_text(number: float) -> str:
+    if math.isnan(number):
+        return ""
+    if number.is_integer() and abs(number) < _FITS_AN_INTEGER:
+        return str(int(number))
+    text = repr(number)
+    return str(series_strings(pl.Series([number]))[0]) if "e" in text else text
+
+
+def series_strings(series: pl.Series) -> pl.Series:
+    """The column-wise twin of `cell_text`."""
+    dtype, name = series.dtype, series.name
+    if dtype.is_float():
+        whole = (series == series.floor()) & (series.abs() < _FITS_AN_INTEGER)
+        integers = series.cast(pl.Int64, strict=False).cast(pl.String)
+        if whole.all():
+            return integers
+        return integers.zip_with(whole, series.fill_nan(None).cast(pl.String))
+    if dtype.is_nested():
+        raise InputError(f"the column {name!r} holds {dtype}, not single values")
+    if dtype == pl.Object or (dtype.is_temporal() and dtype != pl.Date):
+        distinct = series if dtype == pl.Object else series.unique()
+        try:
+            texts = pl.Series(name, list(map(cell_text, distinct)), pl.String)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"the column {name!r} cannot be read: {error}") from None
+        return texts if dtype == pl.Object else series.replace_strict(distinct, texts, default=None)
+    return series.cast(pl.String)
+
+
+def values_text(values: Sequence[Any], column: str, faults: Faults) -> Text:
+    """A list of Python values as text. One that is not a single value is a fault, and blank."""
+    try:
+        return Text.from_arrow(pa.array(values, pa.large_string(), from_pandas=False))
+    except (pa.ArrowException, TypeError, ValueError):
+        pass
+    try:
+        if set(map(type, values)) <= {int, type(None)}:
+            return Text.from_series(pl.Series(values, dtype=pl.Int64).cast(pl.String))
+    except (TypeError, OverflowError):
+        pass
+    cells = []
+    for position, value in enumerate(values):
+        try:
+            cells.append(cell_text(value))
+        except (TypeError, ValueError) as error:
+            cause = (
+                "the text is not valid Unicode" if isinstance(error, UnicodeError) else str(error)
+            )
+            faults.setdefault(position, Fault(column, "not_a_value", cause))
+            cells.append("")
+    return Text.of(cells)
+
+
+def numbers(text: Text) -> pl.Series:
+    """Finite numbers, and null for any other text."""
+    parsed = text.to_series().str.strip_chars().cast(pl.Float64, strict=False)
+    return parsed.set(~parsed.is_finite().fill_null(value=True), None)

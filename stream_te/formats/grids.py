@@ -1,0 +1,165 @@
+"""CSV files and workbooks as people save them: a title, empty rows, any common separator."""
+
+import csv
+import io
+import json
+from collections.abc import Collection, Iterable, Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from stream_te.columns.compiled import Array
+from stream_te.errors import InputError
+from stream_te.formats.faults import Fault, Faults
+from stream_te.formats.sources import Source
+from stream_te.formats.tables import loosely
+
+_SEPARATORS = ",;\t|"
+_ROWS_ABOVE_HEADER = 50
+_SAMPLE_CHARACTERS = 100_000
+_BLOCK_BYTES = 1 << 24
+
+
+def decode_text(name: str, data: bytes, encoding: str | None) -> str:
+    try:
+        return data.decode(encoding or json.detect_encoding(data)).removeprefix("\ufeff")
+    except LookupError:
+        raise InputError(f"{encoding!r} is not the name of a text encoding") from None
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(
+            f"{name}, line {line}: the text is not {error.encoding}; name its encoding, "
+            "as in --encoding gb18030 or --encoding windows-1252"
+        ) from None
+
+
+def read_csv(name: str, text: str, wanted: Collection[str]) -> Source:
+    import pyarrow as pa
+    from pyarrow import csv as arrow_csv
+
+    sample = text[:_SAMPLE_CHARACTERS]
+    candidates = []
+    for separator in _SEPARATORS:
+        reader = csv.reader(io.StringIO(sample, newline=""), delimiter=separator)
+        rows = [(row, reader.line_num) for row in islice(reader, _ROWS_ABOVE_HEADER + 1)]
+        score, index = _header_among([row for row, _ in rows], wanted)
+        candidates.append((score, separator, rows[index:], index))
+    _, separator, rows, above = max(candidates, key=lambda candidate: candidate[0])
+    if not rows or not any(rows[0][0]):
+        raise InputError(f"{name} is empty: it has no header")
+    (headers, lines), named = rows[0], len(rows[0][0])
+    while not headers[named - 1].strip():
+        named -= 1
+    # A separator may trail the header, the rows, or both.
+    first = next((row for row, _ in rows[1:] if any(row)), headers)
+    width = len(first) if len(first) >= named and not any(first[len(headers) :]) else len(headers)
+    body = text[sum(map(len, islice(io.StringIO(sample, newline=""), lines))) :]
+    names = [str(index) for index in range(width)]
+    ragged: dict[int, str] = {}
+
+    def set_aside(row: Any) -> str:
+        ragged[row.number - 1] = row.text
+        return "skip"
+
+    try:
+        # An unclosed quote would swallow the rest in silence. Here it swallows a row that we miss.
+        table = arrow_csv.read_csv(
+            pa.py_buffer((body + "\n" + separator * (width - 1) + "\n").encode()),
+            arrow_csv.ReadOptions(use_threads=False, column_names=names, block_size=_BLOCK_BYTES),
+            arrow_csv.ParseOptions(
+                delimiter=separator, newlines_in_values=True, ignore_empty_lines=False,
+                invalid_row_handler=set_aside,
+            ),
+            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+        )  # fmt: skip
+    except pa.ArrowInvalid as error:
+        raise InputError(f"{name} cannot be read as CSV; is a quote left open? ({error})") from None
+    frame, faults = _with_ragged_rows(pl.DataFrame(table), ragged, separator, named)
+    if frame.height - 1 in faults or any(frame.row(-1)):
+        raise InputError(
+            f"{name}, row {above + 1 + frame.height}: a quote is opened and never closed"
+        )
+    return _source(name, frame, [*headers, *[""] * width][:width], above + 2, faults)
+
+
+def read_workbook(name: str, data: bytes, wanted: Collection[str]) -> Source:
+    """The sheet whose header has the most of the wanted columns."""
+    import fastexcel
+
+    candidates = []
+    try:
+        workbook = fastexcel.read_excel(data)
+        for sheet in workbook.sheet_names:
+            frame = workbook.load_sheet(
+                sheet, header_row=None, skip_rows=0, dtypes="string"
+            ).to_polars()
+            frame = frame.fill_null("")
+            score, index = _header_among(frame.head(_ROWS_ABOVE_HEADER + 1).rows(), wanted)
+            if frame.height:
+                candidates.append((score, sheet, frame, index))
+    except fastexcel.FastExcelError as error:
+        raise InputError(f"{name} cannot be read as a workbook: {error}") from None
+    if not candidates:
+        raise InputError(f"{name} is empty: it has no header")
+    score, _, frame, index = max(candidates, key=lambda candidate: candidate[0])
+    rivals = [sheet for own, sheet, _, _ in candidates if own[0] == score[0] > 0]
+    if len(rivals) > 1:
+        raise InputError(
+            f"{name}: the sheets {rivals} have the same columns; join them, or keep one"
+        )
+    return _source(name, frame[index + 1 :], list(frame.row(index)), index + 2, Faults())
+
+
+def _header_among(
+    rows: Sequence[Sequence[str]], wanted: Iterable[str]
+) -> tuple[tuple[int, int], int]:
+    """The score and index of the first row with the most wanted names, else the most cells."""
+    names = set(map(loosely, wanted))
+    scores = [
+        (len(names & set(map(loosely, row))), sum(1 for cell in row if cell.strip()))
+        for row in rows
+    ]
+    best = max(scores, default=(0, 0))
+    return best, scores.index(best) if scores else 0
+
+
+def _with_ragged_rows(
+    frame: pl.DataFrame, ragged: dict[int, str], separator: str, named: int
+) -> tuple[pl.DataFrame, Faults]:
+    """Put back the rows that had another number of fields. Spare empty fields are no fault."""
+    faults = Faults()
+    if not ragged:
+        return frame, faults
+    rows = []
+    for position, line in ragged.items():
+        try:
+            cells = next(csv.reader(io.StringIO(line, newline=""), delimiter=separator), [])
+        except csv.Error:
+            cells = [line]
+        if any(map(str.strip, cells if len(cells) < named else cells[frame.width :])):
+            cause = f"the row has {len(cells)} fields where the header has {named}: {line[:200]!r}"
+            faults[position] = Fault(None, "ragged_row", cause)
+        rows.append([*cells, *[""] * frame.width][: frame.width])
+    regular = np.ones(frame.height + len(ragged), bool)
+    regular[list(ragged)] = False
+    order = np.argsort(np.concatenate([np.flatnonzero(regular), list(ragged)]))
+    return pl.concat([frame, pl.DataFrame(rows, frame.schema, orient="row")])[order], faults
+
+
+def _source(
+    name: str, frame: pl.DataFrame, headers: list[str], first_row: int, faults: Faults
+) -> Source:
+    """Empty rows go; the others keep their numbers."""
+    blank: Array = np.arange(frame.height)
+    for column in frame:
+        cells = column if len(blank) == frame.height else column[blank]
+        blank = blank[(cells.str.strip_chars() == "").to_numpy()]
+    filled = np.ones(frame.height, bool)
+    filled[blank] = False
+    filled[list(faults)] = True
+    kept = np.flatnonzero(filled)
+    faults = Faults({int(kept.searchsorted(at)): fault for at, fault in faults.items()})
+    frame = frame.head(len(kept)) if filled[: len(kept)].all() else frame.filter(filled)
+    return Source(name, frame, frame.height, kept + first_row, faults, typed=False, headers=headers)

@@ -1,0 +1,157 @@
+"""JSON messages to a table. One bad message costs only itself."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from itertools import compress, repeat
+from operator import attrgetter, is_
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from stream_te.formats.faults import Fault, Faults
+from stream_te.formats.tables import ValueTable, loosely
+
+LARGEST_MESSAGE = 1 << 20
+DEEPEST_NESTING = 64
+
+CustomDecoder = Callable[[bytes], Any]
+_STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]', re.DOTALL)
+_EMPTY = b"{}"
+
+
+def _number(literal: str) -> str | float:
+    """A number's own digits, which is what the same value in a CSV file has."""
+    return float(literal) if "e" in literal or "E" in literal else literal
+
+
+class MessageReader:
+    """Picks the named fields out of messages. `custom` turns bytes into a mapping in JSON's place."""
+
+    def __init__(self, names: Iterable[str], custom: CustomDecoder | None = None) -> None:
+        self._names = list(dict.fromkeys(names))
+        self._custom = custom
+        shape, self._routes = _shape(self._names)
+        self._typed: msgspec.json.Decoder[Any] = msgspec.json.Decoder(shape, float_hook=_number)
+        self._untyped = msgspec.json.Decoder(float_hook=_number)
+        self._keys = msgspec.json.Decoder(dict[str, msgspec.Raw])
+        self._known_keys = {*self._names, *(name.partition(".")[0] for name in self._names)}
+        self._loose_keys = set(map(loosely, self._known_keys))
+
+    def read(self, messages: list[bytes]) -> ValueTable:
+        faults = Faults()
+        messages = _within_limits(messages, faults, check_nesting=self._custom is None)
+        if self._custom:
+            records = _decode_each(self._custom, messages, faults, (Exception,), {})
+            return ValueTable.of_records(records, self._names, faults)
+        errors = (msgspec.MsgspecError, ValueError, RecursionError)
+        structs = _decode_each(
+            self._typed.decode, messages, faults, errors, self._typed.decode(_EMPTY)
+        )
+        columns = {name: _column(structs, routes) for name, routes in self._routes.items()}
+        if self._has_respelled_keys(messages, columns.values(), faults):
+            records = _decode_each(self._untyped.decode, messages, faults, errors, {})
+            return ValueTable.of_records(records, self._names, faults)
+        return ValueTable(columns, len(messages), faults)
+
+    def _has_respelled_keys(
+        self, messages: list[bytes], columns: Iterable[list[Any]], faults: Faults
+    ) -> bool:
+        """Whether a field that seems absent is there under a name in another case."""
+        lacking: set[int] = set()
+        for column in columns:
+            if not all(column):
+                lacking.update(compress(range(len(column)), map(is_, column, repeat(None))))
+        keys: set[str] = set()
+        try:
+            keys.update(*map(self._keys.decode, map(messages.__getitem__, lacking - faults.keys())))
+        except ValueError:
+            return True
+        return any(loosely(key) in self._loose_keys for key in keys - self._known_keys)
+
+
+def _shape(names: Sequence[str]) -> tuple[type, dict[str, list[list[str]]]]:
+    """A struct type with these fields, and the routes of attributes to each.
+
+    A dotted name has two: a key with a dot in it, and a path.
+    """
+    keys = {name: f"f{index}" for index, name in enumerate(names)}
+    fields: list[tuple[str, Any, None]] = [(attribute, Any, None) for attribute in keys.values()]
+    routes = {name: [[attribute]] for name, attribute in keys.items()}
+    for head in dict.fromkeys(name.partition(".")[0] for name in names if "." in name):
+        if head not in keys:
+            rests = [name.partition(".")[2] for name in names if name.startswith(head + ".")]
+            inner, inner_routes = _shape(rests)
+            keys[head] = f"f{len(keys)}"
+            fields.append((keys[head], inner | None, None))
+            for rest, ways in inner_routes.items():
+                routes[f"{head}.{rest}"] += [[keys[head], *way] for way in ways]
+    rename = {attribute: key for key, attribute in keys.items()}
+    return msgspec.defstruct("Message", fields, rename=rename, gc=False), routes
+
+
+def _column(structs: list[Any], routes: list[list[str]]) -> list[Any]:
+    column: list[Any] = []
+    for first, *rest in routes:
+        values = list(map(attrgetter(first), structs))
+        for attribute in rest:
+            values = list(map(getattr, values, repeat(attribute), repeat(None)))
+        if column.count(None) < len(column):
+            values = [new if old is None else old for old, new in zip(column, values, strict=True)]
+        column = values
+    return column
+
+
+def _decode_each(
+    decode: CustomDecoder,
+    messages: list[bytes],
+    faults: Faults,
+    errors: tuple[type[Exception], ...],
+    blank: Any,
+) -> list[Any]:
+    decoded: list[Any] = []
+    remaining = map(decode, messages)
+    while len(decoded) < len(messages):
+        try:
+            decoded.extend(remaining)
+        except errors as error:
+            cause = f"the message cannot be decoded: {error}"
+            faults.setdefault(len(decoded), Fault(None, "undecodable", cause))
+            decoded.append(blank)
+    return decoded
+
+
+def _within_limits(messages: list[bytes], faults: Faults, *, check_nesting: bool) -> list[bytes]:
+    """The messages, with an empty one in place of each that is past a limit."""
+    if max(map(len, messages), default=0) > LARGEST_MESSAGE:
+        faults.add(
+            (at for at, message in enumerate(messages) if len(message) > LARGEST_MESSAGE),
+            None, "too_large", lambda _: f"the message is over the limit of {LARGEST_MESSAGE} bytes",
+        )  # fmt: skip
+    if check_nesting:
+        faults.add(
+            (at for at in _with_many_brackets(messages) if at not in faults and _too_deep(messages[at])),
+            None, "too_deep", lambda _: f"the message nests deeper than the limit of {DEEPEST_NESTING}",
+        )  # fmt: skip
+    if not faults:
+        return messages
+    return [_EMPTY if at in faults else message for at, message in enumerate(messages)]
+
+
+def _with_many_brackets(messages: list[bytes]) -> list[int]:
+    # "[" and "{" differ by one bit.
+    opening = np.frombuffer(b"".join(messages), np.uint8) | 32 == ord("{")
+    if np.count_nonzero(opening) <= DEEPEST_NESTING:
+        return []
+    ends = np.cumsum(np.fromiter(map(len, messages), np.int64, len(messages)))
+    counts = np.diff(np.flatnonzero(opening).searchsorted(ends), prepend=0)
+    return np.flatnonzero(counts > DEEPEST_NESTING).tolist()
+
+
+def _too_deep(message: bytes) -> bool:
+    depth = 0
+    for token in _STRING_OR_BRACKET.finditer(message):
+        depth += (token[0] in (b"[", b"{")) - (token[0] in (b"]", b"}"))
+        if depth > DEEPEST_NESTING:
+            return True
+    return False

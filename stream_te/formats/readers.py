@@ -1,0 +1,149 @@
+"""Open a path, or a pandas, Polars or Arrow table, as a `Source`."""
+
+import gzip
+import os
+import zlib
+from collections.abc import Collection, Iterable
+from itertools import compress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from stream_te.errors import InputError
+from stream_te.formats import grids
+from stream_te.formats.cells import values_text
+from stream_te.formats.faults import Faults
+from stream_te.formats.sources import Source
+from stream_te.formats.tables import loosely
+
+_FORMATS = {
+    **dict.fromkeys((".csv", ".tsv", ".txt"), "csv"),
+    **dict.fromkeys((".parquet", ".pq"), "parquet"),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
+    **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".xlsb", ".ods"), "workbook"),
+}
+
+
+def file_format(path: Path) -> tuple[str, bool]:
+    """The format that the extension names, and whether it is gzipped."""
+    zipped = path.suffix.lower() == ".gz"
+    kind = _FORMATS.get((path.with_suffix("") if zipped else path).suffix.lower())
+    if kind is None or (zipped and kind not in ("csv", "jsonl")):
+        raise InputError(
+            f"{path}: the extension must be .csv, .tsv, .jsonl (each may end in .gz), "
+            ".parquet or .xlsx"
+        )
+    return kind, zipped
+
+
+def is_pandas(table: object) -> bool:
+    return any(
+        kind.__name__ == "DataFrame" and kind.__module__.startswith("pandas")
+        for kind in type(table).__mro__
+    )
+
+
+def open_source(
+    given: Any, role: str, wanted: Collection[str], encoding: str | None = None
+) -> Source:
+    """`wanted` names the columns of interest, and `role` is the name of a table in messages."""
+    if isinstance(given, str | os.PathLike):
+        return _open_file(Path(given), wanted, encoding)
+    if is_pandas(given):
+        return _from_pandas(given, role, wanted)
+    if isinstance(given, pl.LazyFrame):
+        given = given.collect()
+    if not isinstance(given, pl.DataFrame):
+        if not hasattr(given, "__arrow_c_stream__"):
+            raise TypeError(
+                f"{role} must be a path or a pandas, Polars or Arrow table, "
+                f"not a {type(given).__name__}"
+            )
+        given = pl.DataFrame(given)
+    return Source(role, given, given.height)
+
+
+def like(model: Any, frame: pl.DataFrame) -> Any:
+    """The frame as the same kind of table as `model`; Polars if that is a path."""
+    if is_pandas(model):
+        return frame.to_pandas()
+    if isinstance(model, pa.Table | pa.RecordBatch):
+        return frame.to_arrow(compat_level=pl.CompatLevel.oldest())
+    return frame
+
+
+def _open_file(path: Path, wanted: Collection[str], encoding: str | None) -> Source:
+    name, (kind, zipped) = str(path), file_format(path)
+    try:
+        if kind == "parquet":
+            path.stat()
+            frame = pl.scan_parquet(path.resolve(), glob=False)
+            return Source(name, frame, frame.select(pl.len()).collect().item())
+        data = gzip.decompress(path.read_bytes()) if zipped else path.read_bytes()
+    except (OSError, EOFError, zlib.error, pl.exceptions.PolarsError) as error:
+        raise InputError(
+            f"cannot read {name}: {getattr(error, 'strerror', None) or error}"
+        ) from None
+    if kind == "workbook":
+        return grids.read_workbook(name, data, wanted)
+    text = grids.decode_text(name, data, encoding)
+    del data
+    return grids.read_csv(name, text, wanted) if kind == "csv" else _json_lines(name, text, wanted)
+
+
+def _json_lines(name: str, text: str, wanted: Iterable[str]) -> Source:
+    """Read as messages are, so a file of them gives what the topic gave."""
+    from stream_te.formats.messages import MessageReader
+
+    lines = text.encode().split(b"\n")
+    filled = list(map(bool, map(bytes.strip, lines)))
+    reader = MessageReader(wanted)
+    table = reader.read(list(compress(lines, filled)))
+    present = {
+        column: table.text(column).to_series()
+        for column, values in table.columns.items()
+        if values.count(None) < len(values)
+        or not values
+        or f'"{column.rpartition(".")[2]}"' in text
+    }
+    if table.faults and len(table.faults) == table.height:
+        _, fault = min(table.faults.items())
+        raise InputError(f"{name} is not JSON Lines, one object a line: {fault.cause}")
+    numbers = np.flatnonzero(filled) + 1
+    return Source(name, pl.DataFrame(present), table.height, numbers, table.faults, typed=False)
+
+
+def _from_pandas(table: Any, role: str, wanted: Iterable[str]) -> Source:
+    names = {loosely(name) for name in wanted} | {loosely(name.split(".")[0]) for name in wanted}
+    indexes = [name for name in table.index.names if loosely(name) in names and name not in table]
+    if indexes:
+        table = table.reset_index(indexes)
+    headers, faults = list(map(str, table.columns)), Faults()
+    columns = [
+        pandas_series(table.iloc[:, index], faults).alias(str(index))
+        if loosely(header) in names
+        else pl.repeat(None, len(table), eager=True).alias(str(index))
+        for index, header in enumerate(headers)
+    ]
+    return Source(role, pl.DataFrame(columns), len(table), faults=faults, headers=headers)
+
+
+def pandas_series(column: Any, faults: Faults) -> pl.Series:
+    """Mixed objects go value by value, since Arrow would bend them all to the first one's type."""
+    categories = getattr(column.dtype, "categories", None)
+    if categories is not None:
+        codes = column.cat.codes.to_numpy()
+        known = pandas_series(categories.to_series(name=column.name), Faults())
+        return known.extend_constant(None, 1)[np.where(codes < 0, len(known), codes)]
+    if column.dtype == object:
+        try:
+            return pl.Series(pa.array(column, pa.large_string(), from_pandas=True))
+        except (pa.ArrowException, ValueError):
+            pass
+    elif not str(column.dtype).startswith(("period", "interval", "Sparse")):
+        return pl.Series(pa.array(column, from_pandas=True))
+    values = column.astype(str) if str(column.dtype).startswith("interval") else column
+    return values_text(values.tolist(), str(column.name), faults).to_series()

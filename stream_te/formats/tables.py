@@ -1,0 +1,136 @@
+"""Two shapes of input, one way to ask them for columns."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from stream_te.columns.batches import NO_ROWS
+from stream_te.columns.compiled import Array
+from stream_te.columns.text import Text
+from stream_te.formats.cells import EXACT_IN_A_FLOAT, cell_text, series_strings, values_text
+from stream_te.formats.faults import Fault, Faults
+
+_FEW_ROWS = 16
+
+
+def loosely(name: object) -> str:
+    """A column's name, less what people change without meaning to."""
+    return " ".join(str(name).replace("\ufeff", "").split()).casefold()
+
+
+class Table(ABC):
+    """A column that the table lacks is blank. `faults` grows as the table is decoded."""
+
+    def __init__(self, height: int, faults: Faults | None = None) -> None:
+        self.height = height
+        self.faults = Faults() if faults is None else faults
+
+    @abstractmethod
+    def text(self, name: str) -> Text: ...
+
+    @abstractmethod
+    def rounded(self, name: str) -> Array:
+        """The positions of floats too large to be the whole number that they once were."""
+
+    @abstractmethod
+    def record(self, position: int) -> dict[str, Any]: ...
+
+    def texts(self, names: Sequence[str]) -> list[Text]:
+        """The columns, in blocks of one or more laid end to end."""
+        return [self.text(name) for name in names]
+
+    def times(self, name: str) -> Text | pl.Series:
+        return self.text(name)
+
+
+class FrameTable(Table):
+    def __init__(self, frame: pl.DataFrame, faults: Faults | None = None) -> None:
+        super().__init__(frame.height, faults)
+        self.frame = frame
+
+    def text(self, name: str) -> Text:
+        if name not in self.frame:
+            return Text(np.zeros(0, np.uint8), np.zeros(self.height + 1, np.int64))
+        return Text.from_series(series_strings(self.frame[name]))
+
+    def rounded(self, name: str) -> Array:
+        if name not in self.frame or not (column := self.frame[name]).dtype.is_float():
+            return NO_ROWS
+        limit = EXACT_IN_A_FLOAT if column.dtype == pl.Float64 else 2.0**24
+        return (column.fill_nan(None).abs() >= limit).arg_true().to_numpy()
+
+    def record(self, position: int) -> dict[str, Any]:
+        return self.frame.row(position, named=True)
+
+    def times(self, name: str) -> Text | pl.Series:
+        if name in self.frame and self.frame[name].dtype in (pl.Datetime, pl.Date):
+            return self.frame[name]
+        return self.text(name)
+
+
+class ValueTable(Table):
+    """Lists of Python values, by column."""
+
+    def __init__(
+        self, columns: Mapping[str, Sequence[Any]], height: int, faults: Faults | None = None
+    ) -> None:
+        super().__init__(height, faults)
+        self.columns = columns
+
+    @classmethod
+    def of_records(
+        cls, records: Sequence[Any], names: Iterable[str], faults: Faults | None = None
+    ) -> "ValueTable":
+        faults = Faults() if faults is None else faults
+        if not all(type(record) is dict or isinstance(record, Mapping) for record in records):
+            records = [_mapping(record, at, faults) for at, record in enumerate(records)]
+        columns = {
+            name: [record[name] if name in record else find(record, name) for record in records]
+            for name in names
+        }
+        return cls(columns, len(records), faults)
+
+    def text(self, name: str) -> Text:
+        return self.texts([name])[0]
+
+    def texts(self, names: Sequence[str]) -> list[Text]:
+        if self.height <= _FEW_ROWS:
+            values = [value for name in names for value in self.columns[name]]
+            try:
+                return [Text.of([v if type(v) is str else cell_text(v) for v in values])]
+            except (TypeError, ValueError):
+                pass  # the general way names the culprit
+        return [values_text(self.columns[name], name, self.faults) for name in names]
+
+    def record(self, position: int) -> dict[str, Any]:
+        return {name: values[position] for name, values in self.columns.items()}
+
+    def rounded(self, name: str) -> Array:
+        values = self.columns[name]
+        if set(map(type, values)) <= {str, int}:
+            return NO_ROWS
+        return np.flatnonzero([isinstance(v, float) and abs(v) >= EXACT_IN_A_FLOAT for v in values])
+
+
+def find(record: Mapping[Any, Any], name: str) -> Any:
+    """A field by its name in any case, or by a dotted path. None if there is no such field."""
+    if name in record:
+        return record[name]
+    wanted = loosely(name)
+    for key, value in record.items():
+        if loosely(key) == wanted:
+            return value
+    head, dot, rest = name.partition(".")
+    inner = find(record, head) if dot else None
+    return find(inner, rest) if isinstance(inner, Mapping) else None
+
+
+def _mapping(record: object, position: int, faults: Faults) -> Mapping[Any, Any]:
+    if isinstance(record, Mapping):
+        return record
+    cause = f"a record must be an object of fields, not a {type(record).__name__}"
+    faults.setdefault(position, Fault(None, "not_an_object", cause))
+    return {}
