@@ -1,0 +1,1 @@
+"""Backfills: the live job's steps, fed whole files."""

@@ -1,0 +1,191 @@
+"""Encode whole files or tables: load everything, then answer each application in time order."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+import polars as pl
+
+from stream_te.batch.inputs import Chunk, Inputs, MaturityCheck
+from stream_te.batch.ordering import in_input_order
+from stream_te.batch.summary import Summary
+from stream_te.columns.batches import NO_ROWS, Applications, Labels
+from stream_te.columns.compiled import Array
+from stream_te.columns.text import Text
+from stream_te.config import Config
+from stream_te.core import admission as verdict
+from stream_te.core.ledger import Admitted, Ledger, blank_labels
+from stream_te.core.tape import NewRows
+from stream_te.engine.assembly import Assembler
+from stream_te.engine.threads import Shards
+from stream_te.engine.verdicts import blame_applications, label_fault
+from stream_te.errors import BadRecordError, InputError, Reject
+from stream_te.formats.categories import Categories
+from stream_te.formats.cells import series_strings
+from stream_te.formats.faults import Faults
+from stream_te.formats.spelling import respell
+from stream_te.formats.times import time_series
+
+ORPHAN = "orphan_label"
+
+
+class Backfill:
+    """Bad records go to `on_reject`; without one the first raises `BadRecordError`.
+
+    A label without an application stops nothing, since a labels file often covers more loans.
+    `on_progress` hears of each row as it is read, and again as it is answered.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        inputs: Inputs,
+        *,
+        keep: Sequence[str] = (),
+        on_reject: Callable[[Reject], None] | None = None,
+        on_progress: Callable[[int], None] = lambda _: None,
+    ) -> None:
+        self._config, self._inputs = config, inputs
+        self._on_reject, self._on_progress = on_reject, on_progress
+        self._keep = [
+            name for name in keep if name not in (config.events.id_field, config.events.time)
+        ]
+        for name in set(self._keep) & set(config.output_names):
+            raise InputError(f"cannot keep the column {name!r}: an output has that name")
+        self.summary = Summary()
+        self.ledger = Ledger(config)
+        self.ledger.reserve(inputs.applications.height)
+        self._shards = Shards(config, inputs.threads, inputs.applications.height)
+        self._assembler = Assembler(config, self._shards.recipes)
+        self._maturity_check = MaturityCheck(config, inputs.labels or inputs.applications)
+        self._labelled = np.zeros(inputs.applications.height, bool)
+        self._positions: list[Array] = [NO_ROWS]
+        self._rows: list[Array] = [NO_ROWS]
+        self._respelled: set[int] = set()
+        self._refusals = Faults()
+        self.positions: list[Array] = []
+        """For each frame given out, the positions of its rows in the input."""
+
+    def frames(self) -> Iterator[pl.DataFrame]:
+        """The output in input order, as one frame or more."""
+        for _ in self._shards.obey(self._load()):
+            pass
+        summary = self.summary
+        summary.applications = self.ledger.store.size
+        summary.pending = summary.applications - int(np.count_nonzero(self._labelled))
+        if summary.orphan_labels and summary.applications and not summary.labels:
+            raise InputError(
+                f"none of the {summary.orphan_labels:,} labels has the id of an application; "
+                f"check events.id ({self._config.events.id_field!r}) in both files"
+            )
+        positions, rows = np.concatenate(self._positions), np.concatenate(self._rows)
+        del self._positions, self._rows
+        kept = self._kept_columns()
+        order, statuses = self.ledger.release()
+        answers = self._answers(order, statuses)
+        for start, values in in_input_order(answers, order, rows, self._assembler.schema):
+            part = slice(start, start + values.height)
+            yield self._output(positions[part], rows[part], values, kept)
+
+    def count_spellings(self) -> None:
+        """Fill in the summary's merged spellings, which takes another look at the input."""
+        modes = Categories(self._config).modes
+        for index, name in enumerate(self._config.fields):
+            merged = 0
+            if index in self._respelled:
+                column = self._inputs.applications.select([name]).unique().collect().to_series()
+                raw = Text.from_series(series_strings(column))
+                spelled = respell([raw], len(raw), modes[index : index + 1])[0].to_series()
+                spelled = spelled.filter(spelled != "")
+                merged = len(spelled) - spelled.n_unique()
+            self.summary.merged_spellings[name] = merged
+
+    def _load(self) -> Iterator[NewRows]:
+        for chunk in self._inputs.chunks():
+            admitted = None
+            if chunk.applications is not None:
+                admitted = self._add_applications(chunk, chunk.applications)
+            if chunk.labels is not None:
+                self._add_labels(chunk, chunk.labels, admitted)
+            for reject in chunk.rejects():
+                self._reject(reject)
+            self._on_progress(chunk.table.height)
+            if admitted:
+                yield admitted.new
+
+    def _add_applications(self, chunk: Chunk, batch: Applications) -> Admitted:
+        admitted = self.ledger.add_applications(batch)
+        blame_applications(self._config, batch, admitted, chunk.table.faults)
+        answered = admitted.verdicts != verdict.CONFLICT
+        self._positions.append(chunk.start + batch.usable[answered])
+        self._rows.append(admitted.rows[answered])
+        for index, raw in enumerate(batch.fields):
+            if index not in self._respelled and not raw.equals(batch.categories.column(index)):
+                self._respelled.add(index)
+        return admitted
+
+    def _add_labels(self, chunk: Chunk, batch: Labels, beside: Admitted | None) -> None:
+        faults, ledger = chunk.table.faults, self.ledger
+        if beside is None or chunk.applications is None:
+            labels = ledger.new_labels(batch, np.arange(chunk.table.height))
+        else:
+            rows = np.empty(chunk.table.height, np.int64)
+            rows[chunk.applications.usable] = beside.rows
+            usable = faults.others(batch.usable)
+            labels = blank_labels(len(usable))
+            labels["row"], labels["ticket"] = rows[usable], usable
+            labels["known"], labels["value"] = batch.known[usable], batch.values[usable]
+        joined = ledger.add_labels(labels)
+        self.summary.labels += joined.counts[verdict.ACCEPTED]
+        self.summary.orphan_labels += joined.counts[verdict.NO_APPLICATION]
+        if joined.counts[verdict.ACCEPTED] < len(labels):
+            bad = labels["verdict"] > verdict.REPEAT
+            if self._on_reject is None:
+                bad &= labels["verdict"] != verdict.NO_APPLICATION
+            for code, at in zip(
+                labels["verdict"][bad], labels["ticket"][bad].tolist(), strict=True
+            ):
+                faults[at] = label_fault(self._config, code, batch.ids[at], batch.known[at])
+            labels = labels[labels["verdict"] <= verdict.REPEAT]
+        self._labelled[labels["row"]] = True
+        self._maturity_check.see(labels, ledger.store.records["time"])
+
+    def _reject(self, reject: Reject) -> None:
+        if self._on_reject is None:
+            raise BadRecordError([reject])
+        self.summary.rejected += reject.kind != ORPHAN
+        self._on_reject(reject)
+
+    def _answers(self, order: Array, statuses: Array) -> Iterator[pl.DataFrame]:
+        for tape, values in self._shards.obey(self.ledger.tapes(order, statuses)):
+            self.summary.fell_back.update(self._assembler.fallbacks(values))
+            for query, fault in self._assembler.refusals(values).items():
+                self._refusals[int(tape.rows[query])] = fault
+            self._on_progress(len(tape.rows))
+            yield self._assembler.frame(values)
+
+    def _kept_columns(self) -> pl.DataFrame:
+        """The columns to keep, and the ids if they are numbers, which then stay numbers."""
+        source, id_field = self._inputs.applications, self._config.events.id_field
+        id_type = source.select([id_field]).collect_schema().get(id_field, pl.String())
+        return source.select([id_field] * id_type.is_numeric() + self._keep).collect()
+
+    def _output(
+        self, positions: Array, rows: Array, values: pl.DataFrame, kept: pl.DataFrame
+    ) -> pl.DataFrame:
+        events, store = self._config.events, self.ledger.store
+        if self._refusals:
+            refused = np.array([row in self._refusals for row in rows.tolist()], bool)
+            for position, row in zip(positions[refused], rows[refused].tolist(), strict=True):
+                self._reject(self._inputs.applications.reject(int(position), self._refusals[row]))
+            positions, rows, values = positions[~refused], rows[~refused], values.filter(~refused)
+        others = kept[positions] if kept.width else kept
+        if events.id_field in others:
+            ids = others[events.id_field]
+        elif self._inputs.numbered:
+            ids = pl.Series(events.id_field, positions + 1)
+        else:
+            ids = store.ids_of(rows).to_series(events.id_field)
+        times = time_series(events.time, store.records["time"][rows])
+        self.summary.rows += len(rows)
+        self.positions.append(positions)
+        return pl.DataFrame([ids, times, *values, *(others[name] for name in self._keep)])

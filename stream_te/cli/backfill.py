@@ -1,0 +1,111 @@
+"""`stream-te backfill`."""
+
+import json
+from argparse import Namespace
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import polars as pl
+from rich.console import Console
+from rich.progress import Progress
+from rich.table import Table
+
+from stream_te.batch.backfill import Backfill
+from stream_te.batch.inputs import Inputs
+from stream_te.batch.summary import Summary
+from stream_te.config import Config
+from stream_te.engine.threads import in_background
+from stream_te.errors import BadRecordError, InputError, Reject
+from stream_te.formats.writers import check_output, write_frames
+
+_REJECT_COLUMNS = dict.fromkeys(Reject._fields, pl.String) | {"row": pl.Int64}
+
+
+def main(options: Namespace) -> None:
+    outputs = [path for path in (options.out, options.rejects) if path]
+    _check_paths(outputs, [options.applications, options.labels])
+    if options.applications.is_dir():
+        _from_state(options)
+        return
+    config, rejects = Config.load(options.config), list[Reject]()
+    inputs = Inputs(
+        config, options.applications, options.labels, keep=options.keep, encoding=options.encoding
+    )
+    check_output(options.out, inputs.applications.height)
+    with _progress_bar(inputs.rows + inputs.applications.height) as advance, ExitStack() as files:
+        on_reject = rejects.append if options.rejects else None
+        job = Backfill(config, inputs, keep=options.keep, on_reject=on_reject, on_progress=advance)
+        try:
+            write_frames(options.out, in_background(job.frames()), files)
+        except BadRecordError as error:
+            hint = "Nothing was written. To set bad records aside and go on, add --rejects FILE"
+            raise InputError(f"{error}\n{hint}") from None
+        if options.rejects:
+            write_frames(options.rejects, [_reject_frame(rejects)], files)
+    job.count_spellings()
+    _print_summary(config, job.summary, options.out, options.rejects)
+
+
+def _from_state(options: Namespace) -> None:
+    from stream_te.live.reproduce import Reproduction
+
+    if options.labels or options.rejects:
+        raise InputError(
+            "a state folder has its own labels and no bad records; drop --labels and --rejects"
+        )
+    config = Config.load(options.config) if options.recompute else None
+    with Reproduction(options.applications, config, options.keep) as served, ExitStack() as files:
+        check_output(options.out, served.answers)
+        with _progress_bar(served.answers) as advance:
+            write_frames(options.out, in_background(_counted(served.frames(), advance)), files)
+    print(f"Wrote {served.written:,} rows to {options.out}.", *served.notes, sep="\n")
+
+
+def _counted(
+    frames: Iterable[pl.DataFrame], advance: Callable[[int], None]
+) -> Iterator[pl.DataFrame]:
+    for frame in frames:
+        advance(frame.height)
+        yield frame
+
+
+def _check_paths(outputs: list[Path], inputs: list[Path | None]) -> None:
+    taken = {path.resolve() for path in inputs if path}
+    for path in outputs:
+        check_output(path)
+        if path.resolve() in taken:
+            raise InputError(f"{path} is named twice, so writing it would destroy data")
+        taken.add(path.resolve())
+
+
+@contextmanager
+def _progress_bar(total: int) -> Iterator[Callable[[int], None]]:
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+        task = progress.add_task("Encoding", total=total)
+        yield lambda rows: progress.advance(task, rows)
+
+
+def _reject_frame(rejects: list[Reject]) -> pl.DataFrame:
+    rows = [(*r[:-1], json.dumps(r.record, ensure_ascii=False, default=str)) for r in rejects]
+    return pl.DataFrame(rows, _REJECT_COLUMNS, orient="row")
+
+
+def _print_summary(config: Config, summary: Summary, out: Path, rejects: Path | None) -> None:
+    print(f"Wrote {summary.rows:,} rows to {out}.")
+    print(
+        f"{summary.applications:,} applications, {summary.labels:,} labels used, "
+        f"{summary.pending:,} pending (no label)."
+    )
+    if summary.orphan_labels:
+        print(f"{summary.orphan_labels:,} labels have no application, and were left out.")
+    if rejects:
+        print(f"{summary.rejected:,} bad records were set aside in {rejects}.")
+    table = Table("feature", "window", "fell back", "spellings merged", box=None, pad_edge=False)
+    for feature in config.features:
+        merged = sum(summary.merged_spellings.get(name, 0) for name in feature.fields)
+        for window in feature.windows:
+            share = summary.fell_back[feature.name, window.name] / max(summary.applications, 1)
+            table.add_row(feature.name, window.name, f"{share:.1%}", f"{merged:,}")
+    Console(markup=False, emoji=False, highlight=False).print(table)

@@ -1,0 +1,1 @@
+"""The steps between decoding and output that files, Kafka and `Encoder` share."""

@@ -1,0 +1,115 @@
+"""The shards' values, joined into answers."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from stream_te.columns.compiled import Array
+from stream_te.columns.text import Text
+from stream_te.config import Config
+from stream_te.core.formulas import NONE
+from stream_te.core.ledger import Ledger
+from stream_te.core.recipes import Recipes
+from stream_te.core.shard import Values
+from stream_te.core.store import HISTORY
+from stream_te.core.tape import Tape
+from stream_te.formats.faults import Fault, Faults
+from stream_te.formats.times import iso, time_series
+
+
+@dataclass(slots=True)
+class Questions:
+    """Whom a tape's values are for."""
+
+    ids: Text
+    times: Array
+    statuses: Array
+
+    @classmethod
+    def of(cls, ledger: Ledger, tape: Tape) -> "Questions":
+        return cls(ledger.store.ids_of(tape.rows), tape.times, tape.statuses)
+
+    def served(self, refusals: Faults) -> Array:
+        """The queries that get an answer."""
+        return refusals.others((self.statuses != HISTORY).nonzero()[0])
+
+
+class Assembler:
+    def __init__(self, config: Config, shards: Sequence[Recipes]) -> None:
+        self._shards, self._events = shards, config.events
+        places = {
+            name: (shard, is_count, row)
+            for shard, recipes in enumerate(shards)
+            for is_count, rows in enumerate((recipes.float_rows, recipes.count_rows))
+            for name, row in rows.items()
+        }
+        self._places = [(name, *places[name]) for name in config.output_names]
+        self._refuses = any(feature.unknown == "error" for feature in config.features)
+        self.schema = {
+            name: pl.Int32 if count else pl.Float64 for name, _, count, _ in self._places
+        }
+
+    def frame(self, values: Sequence[Values]) -> pl.DataFrame:
+        """The outputs of every query."""
+        blocks = [(part.floats, part.counts) for part in values]
+        return pl.DataFrame(
+            [
+                pl.Series(name, blocks[shard][is_count][row], nan_to_null=True)
+                for name, shard, is_count, row in self._places
+            ]
+        )
+
+    def answers(
+        self, questions: Questions, values: Sequence[Values], queries: Array
+    ) -> pl.DataFrame:
+        """The id, the time and the outputs of some queries."""
+        ids = questions.ids.to_series(self._events.id_field)
+        frame = pl.DataFrame(
+            [ids, time_series(self._events.time, questions.times), *self.frame(values)]
+        )
+        return frame if len(queries) == frame.height else frame[queries]
+
+    def no_answers(self) -> pl.DataFrame:
+        head = {self._events.id_field: pl.String(), self._events.time: pl.Datetime("us", "UTC")}
+        return pl.DataFrame(schema={**head, **self.schema})
+
+    def record(self, questions: Questions, values: Sequence[Values], query: int) -> dict[str, Any]:
+        """One answer, as its JSON message reads."""
+        blocks = [
+            (part.floats[:, query].tolist(), part.counts[:, query].tolist()) for part in values
+        ]
+        record: dict[str, Any] = {
+            self._events.id_field: questions.ids[query],
+            self._events.time: iso(questions.times[query]),
+        }
+        for name, shard, is_count, row in self._places:
+            value = blocks[shard][is_count][row]
+            record[name] = value if value == value else None
+        return record
+
+    def refusals(self, values: Sequence[Values]) -> Faults:
+        """The queries that met an unknown category of a feature with `unknown = "error"`."""
+        faults = Faults()
+        for recipes, part in zip(self._shards, values, strict=True) if self._refuses else ():
+            for query in np.flatnonzero(part.refused != NONE).tolist():
+                feature, window = recipes.subjects[part.refused[query]]
+                cause = (
+                    f"this category of {feature.name!r} is unknown: it has no evidence in the "
+                    f'window {window.name}, and unknown = "error"'
+                )
+                faults.setdefault(query, Fault(feature.fields[0], "unknown_category", cause))
+        return faults
+
+    def fallbacks(self, values: Sequence[Values]) -> Counter[tuple[str, str]]:
+        """By feature and window, how many answers had under `min_samples`."""
+        return Counter(
+            {
+                (feature.name, window.name): int(part.fell_back[index])
+                for recipes, part in zip(self._shards, values, strict=True)
+                for index, (feature, window) in recipes.subjects.items()
+            }
+        )

@@ -1,0 +1,114 @@
+"""The whole live job in one thread, for `Encoder` and the Bytewax operator."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from stream_te.columns.batches import NEVER, Applications, Labels
+from stream_te.columns.compiled import Array
+from stream_te.config import Config
+from stream_te.core.ledger import Admitted
+from stream_te.core.recipes import share_out
+from stream_te.core.shard import Shard, Values
+from stream_te.engine.assembly import Assembler, Questions
+from stream_te.engine.intake import Intake, LabelNews
+from stream_te.engine.verdicts import label_record
+from stream_te.errors import Reject
+from stream_te.formats.decoder import Decoder, clock
+from stream_te.formats.tables import Table
+from stream_te.formats.writers import with_iso_times
+
+_FEW_ANSWERS = 32
+
+
+@dataclass(slots=True)
+class Answered:
+    """A tape's values. `queries` are those to serve, and `rows` their rows in the ledger."""
+
+    questions: Questions
+    values: Values
+    queries: Array
+    rows: Array
+
+
+class LocalJob:
+    """Whatever is rejected gathers in `rejects`, for the caller to take."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._decoder, self.intake = Decoder(config), Intake(config)
+        self.ledger = self.intake.ledger
+        (recipes,) = share_out(config, 1)
+        self._shard, self._assembler = Shard(recipes), Assembler(config, [recipes])
+        self._labels_seen = 0
+        self.rejects: list[Reject] = []
+
+    def add_applications(
+        self, table: Table, *, history: bool = False
+    ) -> tuple[Applications, Admitted]:
+        batch, news = self._decoder.applications(table, clock()), LabelNews()
+        admitted = self.intake.add_applications(batch, table.faults, news, history=history)
+        self._shard.add(admitted.new)
+        self._reject_rows("applications", table)
+        self._reject_labels(news)
+        return batch, admitted
+
+    def add_labels(self, table: Table) -> Labels:
+        batch, news = self._decoder.labels(table, clock()), LabelNews()
+        first, self._labels_seen = self._labels_seen, self._labels_seen + table.height
+        self.intake.counts["pending_labels"] += table.height - len(batch.usable) - len(table.faults)
+        self.intake.add_labels(batch, np.arange(first, self._labels_seen), news)
+        for label, _, fault in news.rejected:
+            table.faults[int(label["ticket"]) - first] = fault
+        self._reject_rows("labels", table)
+        return batch
+
+    def expire_labels(self, progress: int = NEVER) -> None:
+        news = LabelNews()
+        self.intake.expire_labels(progress, news)
+        self._reject_labels(news)
+
+    def release(self, through: int = NEVER) -> list[Answered]:
+        answered = []
+        for tape in self.ledger.tapes(*self.ledger.release(through)):
+            values, questions = self._shard.answer(tape), Questions.of(self.ledger, tape)
+            refusals = self._assembler.refusals([values])
+            for query, fault in refusals.items():
+                record = {self._config.events.id_field: questions.ids[query]}
+                self.rejects.append(Reject("applications", None, *fault, record))
+            if len(queries := questions.served(refusals)):
+                answered.append(Answered(questions, values, queries, tape.rows[queries]))
+                self.intake.counts["answers"] += len(queries)
+        if order := self.ledger.forget():
+            self._shard.forget(order)
+        return answered
+
+    def frame(self, answered: Sequence[Answered]) -> pl.DataFrame:
+        frames = [self._assembler.answers(a.questions, [a.values], a.queries) for a in answered]
+        return pl.concat(frames) if frames else self._assembler.no_answers()
+
+    def records(self, answered: Sequence[Answered]) -> list[dict[str, Any]]:
+        if sum(len(part.queries) for part in answered) > _FEW_ANSWERS:
+            return with_iso_times(self.frame(answered)).to_dicts()
+        return [
+            self._assembler.record(part.questions, [part.values], query)
+            for part in answered
+            for query in part.queries.tolist()
+        ]
+
+    def take_rejects(self) -> list[Reject]:
+        rejects, self.rejects = self.rejects, []
+        self.intake.counts["rejects"] += len(rejects)
+        return rejects
+
+    def _reject_rows(self, source: str, table: Table) -> None:
+        for position, fault in sorted(table.faults.items()):
+            self.rejects.append(Reject(source, position + 1, *fault, table.record(position)))
+
+    def _reject_labels(self, news: LabelNews) -> None:
+        for label, label_id, fault in news.rejected:
+            record = label_record(self._config, label, label_id)
+            self.rejects.append(Reject("labels", None, *fault, record))
