@@ -167,7 +167,7 @@ class Backfill:
         """The columns to keep, and the ids if they are numbers, which then stay numbers."""
         source, id_field = self._inputs.applications, self._config.events.id_field
         id_type = source.select([id_field]).collect_schema().get(id_field, pl.String())
-        return source.select([id_field] * id_type.is_numeric() + self._keep).collect()
+        return source.carried([id_field] * id_type.is_numeric() + self._keep)
 
     def _output(
         self, positions: Array, rows: Array, values: pl.DataFrame, kept: pl.DataFrame

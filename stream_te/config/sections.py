@@ -1,6 +1,6 @@
 """The tables of `te.toml`, with their types and defaults."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
@@ -118,7 +118,7 @@ class Kafka(Struct, frozen=True):
     max_wait: Duration = Duration.parse("30s")
     group: Name = "stream-te"
     decoder: Name | None = None
-    client: dict[str, object] = {}
+    client: dict[str, Any] = {}
 
 
 class State(Struct, frozen=True):

@@ -268,7 +268,8 @@ class Ledger:
 
     def _overflowing(self, labels: Array) -> Array:
         """No sum can overflow while the sizes of all amounts add up to less than the limit."""
-        return self._magnitude + np.cumsum(_magnitudes(labels["value"])) >= _LARGEST_SUM
+        totals: Array = self._magnitude + np.cumsum(_magnitudes(labels["value"]))
+        return totals >= _LARGEST_SUM
 
 
 _BLANK_LABEL = np.array([(0, NO_TIME, NO_TIME, ABSENT, NO_TIME, NO_TIME, 0, -1, 0)], LABEL)

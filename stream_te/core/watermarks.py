@@ -9,20 +9,27 @@ from stream_te.config import Config
 
 @dataclass(slots=True)
 class Progress:
-    """One partition: the newest stated time that it has shown, and whether to wait for it."""
+    """One partition: the newest stated time that it has shown, and whether to wait for it.
+
+    Busy partitions are seldom all at their ends at one moment. So `cleared` remembers up to what
+    time the applications were read before this one was last at its end.
+    """
 
     holds_labels: bool
     shown: int = NO_TIME
+    cleared: int = NO_TIME
     at_end: bool = False
     stalled: bool = False
 
+    def update(self, earliest_new_application: int, *, at_end: bool) -> None:
+        self.at_end = at_end
+        self.cleared = NEVER if at_end else min(self.cleared, earliest_new_application - 1)
+
     def answerable_through(self, config: Config) -> int:
         """The newest application time for which this partition has nothing more to bring."""
-        if self.at_end:
-            return NEVER
         # An unread application must not become too old, so there the lag buys nothing.
         lag = config.labels.lag if self.holds_labels else 0
-        return self.shown - config.events.max_lateness + lag
+        return max(self.cleared, self.shown - config.events.max_lateness + lag)
 
 
 @dataclass(frozen=True, slots=True)

@@ -20,9 +20,8 @@ class LabelNews:
     """What became of labels, as arrays of `admission.LABEL`."""
 
     stored: list[Array] = field(default_factory=list)
-    waiting: list[Array] = field(default_factory=list)
-    """Those whose wait has begun, or now has a deadline."""
-    done_waiting: list[Array] = field(default_factory=list)
+    waits: list[tuple[Array, bool]] = field(default_factory=list)
+    """Those whose wait began, got its deadline or ended, in that order, and whether it ended."""
     rejected: list[tuple[np.void, str, Fault]] = field(default_factory=list)
     """Each with its id and its fault."""
 
@@ -54,7 +53,7 @@ class Intake:
                     ledger.store.newest[ledger.waiting.labels["id"]] > first
                 )
                 if len(ready):
-                    news.done_waiting.append(ready)
+                    news.waits.append((ready, True))
                     self._join(ready.copy(), news)
         return admitted
 
@@ -69,9 +68,9 @@ class Intake:
                 min(progress, self.newest_application), caught_up=progress == NEVER
             )
             if len(started):
-                news.waiting.append(started)
+                news.waits.append((started, False))
             if len(expired):
-                news.done_waiting.append(expired)
+                news.waits.append((expired, True))
                 self._reject(expired, news)
 
     def _join(self, labels: Array, news: LabelNews) -> None:
@@ -90,7 +89,7 @@ class Intake:
         waits = (verdicts == verdict.NO_APPLICATION) | (misfits & reused)
         if waits.any():
             self.ledger.waiting.add(labels[waits])
-            news.waiting.append(labels[waits])
+            news.waits.append((labels[waits], False))
         self._reject(labels[(verdicts > verdict.REPEAT) & ~waits], news)
 
     def _reject(self, labels: Array, news: LabelNews) -> None:

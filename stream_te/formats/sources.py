@@ -68,6 +68,11 @@ class Source:
         columns = map(self.find, dict.fromkeys(names))
         return self.frame.lazy().select(column for column in columns if column is not None)
 
+    def carried(self, names: Iterable[str]) -> pl.DataFrame:
+        """Columns to copy to an output. In a file of text, those that are all numbers become so."""
+        frame = self.select(names).collect()
+        return frame if self.typed else pl.DataFrame(list(map(_as_numbers, frame)))
+
     def tables(self, names: Iterable[str]) -> Iterator[tuple[int, FrameTable]]:
         """Chunks of the named columns, each with the position of its first row."""
         selected, start = self.select(names), 0
@@ -89,3 +94,15 @@ class Source:
     def reject(self, position: int, fault: Fault, record: Any = None) -> Reject:
         row = position + 1 if self.row_numbers is None else int(self.row_numbers[position])
         return Reject(self.name, row, *fault, record)
+
+
+def _as_numbers(column: pl.Series) -> pl.Series:
+    """Unless that could change one: a code with leading zeros, or more digits than a float has."""
+    column = column.replace("", None)
+    for pattern, dtype in (
+        (r"^-?(0|[1-9][0-9]{0,17})$", pl.Int64),
+        (r"^-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?$", pl.Float64),
+    ):
+        if column.null_count() < len(column) and column.str.contains(pattern).all():
+            return column.cast(dtype)
+    return column

@@ -133,7 +133,7 @@ def _scan(data: Array, at: int, stop: int, order: int, year: int, parts: Array) 
             elif clock_parts == 0 and (
                 count == 3 or before == _LETTER_T or (at < stop and data[at] == _COLON)
             ):
-                if before == _POINT or before == _SLASH or digits == 3 or digits == 5 or digits > 6:
+                if _MINUS <= before <= _SLASH or digits == 3 or digits == 5 or digits > 6:
                     return UNREADABLE, 0
                 clock_parts = (digits + 1) // 2
                 value *= 100 ** (3 - clock_parts)

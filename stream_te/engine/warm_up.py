@@ -1,0 +1,20 @@
+"""Compile or load the kernels before the first real event has to wait for them."""
+
+from stream_te.config import Config
+from stream_te.config.spans import DAY
+from stream_te.engine.local import LocalJob
+from stream_te.formats.decoder import application_names, label_names
+from stream_te.formats.tables import ValueTable
+from stream_te.formats.times import iso
+
+
+def warm_up(config: Config) -> None:
+    job, events, count = LocalJob(config), config.events, 100
+    days = [iso((count - number) * DAY + 1) for number in range(count)]
+    columns = {name: ["1"] * count for name in (*application_names(config), *label_names(config))}
+    columns |= dict.fromkeys(
+        (events.id_field, events.label_id_field, events.time, events.label_time_field), days
+    )
+    job.add_applications(ValueTable(columns, count))
+    job.add_labels(ValueTable(columns, count))
+    job.records(job.release())
