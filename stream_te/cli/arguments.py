@@ -58,6 +58,11 @@ def build_parser() -> ArgumentParser:
     run.add_argument("--history", type=Path, metavar="APPLICATIONS", help="start with these")
     run.add_argument("--history-labels", type=Path, metavar="FILE")
     encoding(run)
+    run.add_argument(
+        "--accept-loss",
+        action="store_true",
+        help="go on after expired offsets or a recreated topic",
+    )
     run.add_argument("--processes", type=_positive, default=1, metavar="N", help="on this machine")
     run.add_argument("--addresses", metavar="HOST:PORT;...", help="all processes of a cluster")
     run.add_argument("--process-id", type=int, metavar="I", help="this one's place among them")

@@ -48,14 +48,15 @@ def main(options: Namespace) -> None:
 
 
 def _from_state(options: Namespace) -> None:
-    from stream_te.live.reproduce import Reproduction
+    from stream_te.journal.reproduce import Reproduction
 
     if options.labels or options.rejects:
         raise InputError(
             "a state folder has its own labels and no bad records; drop --labels and --rejects"
         )
     config = Config.load(options.config) if options.recompute else None
-    with Reproduction(options.applications, config, options.keep) as served, ExitStack() as files:
+    served = Reproduction(options.applications, config, options.keep)
+    with ExitStack() as files:
         check_output(options.out, served.answers)
         with _progress_bar(served.answers) as advance:
             write_frames(options.out, in_background(_counted(served.frames(), advance)), files)

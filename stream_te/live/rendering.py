@@ -1,0 +1,51 @@
+"""A step's values as Kafka messages. This runs on any worker."""
+
+import io
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from stream_te.core.shard import Values
+from stream_te.engine.assembly import Assembler, Questions
+from stream_te.formats.faults import Fault
+from stream_te.formats.writers import with_iso_times
+from stream_te.live.publisher import Outgoing
+
+
+@dataclass(slots=True)
+class Rendered:
+    encodings: Outgoing
+    refusals: list[tuple[str, Fault]] = field(default_factory=list)
+    fell_back: Counter[tuple[str, str]] = field(default_factory=Counter)
+
+
+def json_lines(frame: pl.DataFrame) -> list[bytes]:
+    buffer = io.BytesIO()
+    with_iso_times(frame).write_ndjson(buffer)
+    return buffer.getvalue().split(b"\n")[:-1]
+
+
+def render(
+    assembler: Assembler,
+    topic: str,
+    questions: Sequence[Questions],
+    values: Sequence[Sequence[Values]],
+    complete_through: int,
+) -> Rendered:
+    """`values` has, for each of `questions`, the part of every shard."""
+    rendered = Rendered(Outgoing(topic))
+    for asked, parts in zip(questions, values, strict=True):
+        refusals = assembler.refusals(parts)
+        rendered.refusals += [(asked.ids[query], fault) for query, fault in refusals.items()]
+        rendered.fell_back.update(assembler.fallbacks(parts))
+        if len(queries := asked.served(refusals)):
+            frame = assembler.answers(asked, parts, queries)
+            lines = json_lines(frame)
+            for index in np.flatnonzero(asked.times[queries] > complete_through).tolist():
+                lines[index] = lines[index][:-1] + b',"stale":true}'
+            rendered.encodings.keys += frame.to_series().cast(pl.Binary).to_list()
+            rendered.encodings.values += lines
+    return rendered
