@@ -17,13 +17,6 @@ def settings(outputs=("te", "n"), features=FEATURES):
     return {"encoding": encoding | ({"outputs": list(outputs)} if outputs else {})}
 
 
-def toml(tables):
-    return "".join(
-        f"[{name}]\n" + "".join(f"{key} = {value!r}\n" for key, value in keys.items())
-        for name, keys in tables.items()
-    )
-
-
 def instants(micros):
     return pl.Series(micros).cast(pl.Datetime("us", "UTC"))
 

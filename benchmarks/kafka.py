@@ -1,0 +1,181 @@
+"""Kafka to Kafka on a real broker: python -m benchmarks.kafka throughput|latency"""
+
+import argparse
+import io
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from confluent_kafka import Producer
+
+from benchmarks import workload
+from benchmarks.kafka_peers import consumer_of
+from benchmarks.measure import process, report, require_equal, timed
+from stream_te.live.rendering import json_lines
+from tests.files import COMMAND, merged
+from tests.kafka import Broker
+from tests.live.rig import Rig
+
+PARTITIONS = 4
+QUIET = {"alerts": {"enabled": False}}
+
+
+def new_rig(broker, settings, partitions=PARTITIONS):
+    return closing(
+        Rig(broker.address, Path(tempfile.mkdtemp(dir=broker.folder)), settings, partitions)
+    )
+
+
+def in_time_order(table):
+    """(topic's role, id, message) of every event."""
+    parts = [
+        pl.DataFrame(
+            {"role": role, "id": part[:, 0], "value": json_lines(part), "time": part[column]}
+        )
+        for role, part, column in zip(
+            ("applications", "labels"),
+            workload.split(table),
+            ("applied_at", "matured_at"),
+            strict=True,
+        )
+    ]
+    return pl.concat(parts).sort("time", maintain_order=True).drop("time").rows()
+
+
+def answers(rig):
+    lines = b"\n".join(message.value() for message in rig.messages("encodings"))
+    schema = {"application_id": pl.String} | dict.fromkeys(workload.VALUES, pl.Float64)
+    return pl.read_ndjson(io.BytesIO(lines), schema=schema).sort("application_id")
+
+
+def throughput(broker, options):
+    events, ours, expected = in_time_order(workload.loans(options.rows)), None, None
+    print(f"{len(events):,} events, whole process (the last column is time over ours)")
+    variants = {
+        "stream-te, te and n": (merged(workload.settings(), **QUIET), 1),
+        "stream-te, with risk": (merged(workload.settings(["te", "n", "risk"]), **QUIET), 1),
+        "stream-te, defaults (detectors on)": (workload.settings(None), 1),
+        "stream-te, te and n, 2 processes": (merged(workload.settings(), **QUIET), 2),
+    }
+    for name, (settings, processes) in [*list(variants.items())[:1], *variants.items()][
+        : options.variants + 1
+    ]:
+        with new_rig(broker, settings) as rig:
+            for role, key, value in events:
+                rig.producer.produce(rig.topics[role], value, key)
+            rig.producer.flush()
+            command = [
+                *COMMAND,
+                "run",
+                "--config",
+                rig.config,
+                "--until-end",
+                "--processes",
+                processes,
+            ]
+            seconds, _ = timed(lambda: process(*command, stderr=subprocess.DEVNULL))  # noqa: B023
+            if expected is None:  # the first run only warms the broker up
+                expected = answers(rig)
+                continue
+            require_equal(name, answers(rig), expected)
+            ours = ours or seconds
+            report(name, seconds, ours, len(events), "events")
+    for peer in options.peers:
+        with new_rig(broker, workload.settings(), 1) as rig:
+            for _, _, value in events:
+                rig.producer.produce(rig.topics["applications"], value, "all")
+            rig.producer.flush()
+            rig.partitions = PARTITIONS
+            rig.create("encodings")
+            python = options.quix_python if peer == "quix" else sys.executable
+            command = [
+                python,
+                "-m",
+                "benchmarks.kafka_peers",
+                peer,
+                broker.address,
+                rig.topics["applications"],
+                rig.topics["encodings"],
+                len(events),
+            ]
+            seconds, _ = timed(lambda: process(*command))  # noqa: B023
+            require_equal(peer, answers(rig), expected)
+            report(peer, seconds, ours, len(events), "events")
+
+
+def delays(rig, events, rate):
+    """Milliseconds from producing each application to reading its committed answer."""
+    consumer = consumer_of(rig.brokers, rig.topics["encodings"], **{"socket.nagle.disable": True})
+    producer = Producer(rig.client | {"linger.ms": 0, "socket.nagle.disable": True})
+    for role in ("applications", "labels"):
+        producer.list_topics(rig.topics[role], 10)
+    sent, found, done, start = {}, [], 0, time.perf_counter()
+    while done < len(events) or sent:
+        now = time.perf_counter()
+        due = int((now - start) * rate)
+        for role, key, value in events[done:due]:
+            producer.produce(rig.topics[role], value, key)
+            if role == "applications":
+                sent[key.encode()] = now
+        done = max(done, due)
+        messages = consumer.consume(10_000, 0.001)
+        now = time.perf_counter()
+        found += [now - sent.pop(message.key()) for message in messages]
+    consumer.close()
+    return 1000 * np.array(found[len(found) // 5 :])
+
+
+def latency(broker, options):
+    rate = 10_000
+    events = in_time_order(workload.loans(rate * options.seconds // 2))
+    print(f"{rate:,} events/s for {options.seconds} s, less the first fifth; milliseconds")
+    for name in [
+        "relay",
+        *["relay", "stream-te, te and n", "stream-te, defaults"] * options.rounds,
+    ]:
+        settings = (
+            workload.settings(None) if "defaults" in name else merged(workload.settings(), **QUIET)
+        )
+        # Two years pass in seconds here, so a millisecond of disorder is days of event time.
+        with new_rig(broker, merged(settings, events={"max_lateness": "730d"})) as rig:
+            rig.create("encodings")
+            topics = (rig.topics["applications"], rig.topics["encodings"])
+            relay = [
+                sys.executable,
+                "-m",
+                "benchmarks.kafka_peers",
+                "relay",
+                broker.address,
+                *topics,
+                "0",
+            ]
+            rig.start(
+                command=relay if name == "relay" else None,
+                env=os.environ | {"PYTHONPATH": str(Path.cwd())},
+            ).ready()
+            p50, p99 = np.percentile(delays(rig, events, rate), [50, 99])
+            print(f"{name:22} p50 {p50:6.1f}   p99 {p99:6.1f}", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", choices=["throughput", "latency"])
+    parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--variants", type=int, default=4, help="how many of our own to run")
+    parser.add_argument(
+        "--peers", nargs="*", choices=["loop", "bytewax", "quix"], default=["loop", "bytewax"]
+    )
+    parser.add_argument(
+        "--quix-python", default=sys.executable, help="one that has quixstreams and msgspec"
+    )
+    parser.add_argument("--seconds", type=int, default=10)
+    parser.add_argument("--rounds", type=int, default=2)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch, Broker(scratch) as kafka:
+        (throughput if arguments.what == "throughput" else latency)(kafka, arguments)
