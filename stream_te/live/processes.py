@@ -14,6 +14,7 @@ from typing import IO
 from bytewax.run import cli_main
 
 from stream_te.config import Config
+from stream_te.errors import StreamTEError
 from stream_te.live.flow import build
 from stream_te.live.job import Options
 from stream_te.live.stages import Stages
@@ -49,7 +50,15 @@ def run(
         cluster = (
             {"addresses": list(addresses), "process_id": process} if len(addresses) > 1 else {}
         )
-        cli_main(build(stages).flow, **cluster)  # type: ignore[no-untyped-call]
+        try:
+            cli_main(build(stages).flow, **cluster)  # type: ignore[no-untyped-call]
+        except BaseException as error:
+            # Bytewax's panics have no class to import, and are no `Exception`.
+            if not (cluster and "thread panic" in str(error)):
+                raise
+            raise stages.failure or StreamTEError(
+                "another process of the cluster has gone; nothing is lost, start them all again"
+            ) from None
     if stages.failure:
         raise stages.failure
 
