@@ -41,6 +41,8 @@ def build_parser() -> ArgumentParser:
     demo = command("demo", "Run the live job on simulated loans.", config=False)
     demo.add_argument("--brokers", help="a real cluster, in place of the embedded broker")
 
+    files(command("init", "Propose a config from a file's columns."))
+
     backfill = command("backfill", "Encode files, or reproduce what a live job served.")
     files(backfill, "CSV, Parquet, JSON Lines or Excel; or a live job's state folder")
     backfill.add_argument("--out", type=Path, required=True, metavar="FILE")

@@ -15,7 +15,7 @@ from stream_te.formats.spelling import FOLD, respell, respell_values
 
 _FOLDED = np.array([FOLD])
 _MEANINGS = {"bad": 1, "good": 0, "pending": ABSENT, "void": VOID}
-_DEFAULTS = {"bad": ("1", "true", "yes"), "good": ("0", "false", "no")}
+DEFAULT_WORDS = {"bad": ("1", "true", "yes"), "good": ("0", "false", "no")}
 
 
 class LabelValues:
@@ -26,7 +26,7 @@ class LabelValues:
             for word in respell_values(getattr(self._labels, name) or (), FOLD):
                 if lists.setdefault(word, name) != name:
                     raise ConfigError(f"{word!r} is both {lists[word]} and {name} in [labels]")
-        for name, words in _DEFAULTS.items():
+        for name, words in DEFAULT_WORDS.items():
             if getattr(self._labels, name) is None and not self._labels.numeric:
                 lists = dict.fromkeys(words, name) | lists
         self._lists = dict.fromkeys(NOT_AVAILABLE, "pending") | lists
@@ -59,7 +59,9 @@ class LabelValues:
                 f"{quote(cell)} is not a number from {max(low, -limit):g} to {min(high, limit):g}; "
                 "labels.range sets the range, and it would overflow past what labels.decimals allows"
             )
-        listed = {name: [w for w, own in self._lists.items() if own == name] for name in _DEFAULTS}
+        listed = {
+            name: [w for w, own in self._lists.items() if own == name] for name in DEFAULT_WORDS
+        }
         return (
             f"the label {quote(cell)} is neither bad {listed['bad']} nor good {listed['good']}; "
             "list it in labels.bad, labels.good, labels.pending or labels.void"

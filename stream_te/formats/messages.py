@@ -18,6 +18,7 @@ DEEPEST_NESTING = 64
 CustomDecoder = Callable[[bytes], Any]
 _STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]', re.DOTALL)
 _EMPTY = b"{}"
+_JSON_ERRORS = (msgspec.MsgspecError, ValueError, RecursionError)
 
 
 def _number(literal: str) -> str | float:
@@ -44,13 +45,12 @@ class MessageReader:
         if self._custom:
             records = _decode_each(self._custom, messages, faults, (Exception,), {})
             return ValueTable.of_records(records, self._names, faults)
-        errors = (msgspec.MsgspecError, ValueError, RecursionError)
         structs = _decode_each(
-            self._typed.decode, messages, faults, errors, self._typed.decode(_EMPTY)
+            self._typed.decode, messages, faults, _JSON_ERRORS, self._typed.decode(_EMPTY)
         )
         columns = {name: _column(structs, routes) for name, routes in self._routes.items()}
         if self._has_respelled_keys(messages, columns.values(), faults):
-            records = _decode_each(self._untyped.decode, messages, faults, errors, {})
+            records = _decode_each(self._untyped.decode, messages, faults, _JSON_ERRORS, {})
             return ValueTable.of_records(records, self._names, faults)
         return ValueTable(columns, len(messages), faults)
 
@@ -68,6 +68,13 @@ class MessageReader:
         except ValueError:
             return True
         return any(loosely(key) in self._loose_keys for key in keys - self._known_keys)
+
+
+def field_names(messages: list[bytes]) -> list[str]:
+    """The fields at the top of these messages that hold single values."""
+    records = _decode_each(msgspec.json.decode, messages, Faults(), _JSON_ERRORS, {})
+    fields = (field for record in records if isinstance(record, dict) for field in record.items())
+    return list({name: None for name, value in fields if not isinstance(value, dict | list)})
 
 
 def _shape(names: Sequence[str]) -> tuple[type, dict[str, list[list[str]]]]:

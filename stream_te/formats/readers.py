@@ -49,7 +49,7 @@ def is_pandas(table: object) -> bool:
 def open_source(
     given: Any, role: str, wanted: Collection[str], encoding: str | None = None
 ) -> Source:
-    """`wanted` names the columns of interest, and `role` is the name of a table in messages."""
+    """`wanted` names the columns of interest, if not all. `role` names a table in messages."""
     if isinstance(given, str | os.PathLike):
         return _open_file(Path(given), wanted, encoding)
     if is_pandas(given):
@@ -94,14 +94,14 @@ def _open_file(path: Path, wanted: Collection[str], encoding: str | None) -> Sou
     return grids.read_csv(name, text, wanted) if kind == "csv" else _json_lines(name, text, wanted)
 
 
-def _json_lines(name: str, text: str, wanted: Iterable[str]) -> Source:
+def _json_lines(name: str, text: str, wanted: Collection[str]) -> Source:
     """Read as messages are, so a file of them gives what the topic gave."""
-    from stream_te.formats.messages import MessageReader
+    from stream_te.formats.messages import MessageReader, field_names
 
     lines = text.encode().split(b"\n")
     filled = list(map(bool, map(bytes.strip, lines)))
-    reader = MessageReader(wanted)
-    table = reader.read(list(compress(lines, filled)))
+    lines = list(compress(lines, filled))
+    table = MessageReader(wanted or field_names(lines[:1000])).read(lines)
     present = {
         column: table.text(column).to_series()
         for column, values in table.columns.items()
