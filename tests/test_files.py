@@ -71,7 +71,7 @@ SAVED = {
     "trailing separator in rows": "\n".join([HEADER, *(row + "," for row in ROWS)]),
     "trailing separator in one row": CLEAN.replace("05-21", "05-21,"),
     "headers respelled": CLEAN.replace(
-        HEADER, " Application_ID ,APPLIED_AT, Job,Is_Bad,matured_at "
+        HEADER, " Application_ID ,Applied At, Job,Is_Bad,matured_at "
     ),
     "quoted": "\n".join(
         ",".join(f'"{cell}"' for cell in row.split(",")) for row in [HEADER, *ROWS]

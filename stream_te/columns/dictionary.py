@@ -11,6 +11,7 @@ _HALF = np.uint64(32)
 _LOW = np.uint64(0xFFFFFFFF)
 _COLUMN_STEP = np.uint64(0x9E3779B1)
 _BLOCK = 256
+_EARLIEST = 100_000
 _FIRST_COLUMN = np.zeros(1, np.int64)
 
 
@@ -92,12 +93,14 @@ def _same(left: Array, start: int, stop: int, right: Array, begin: int, end: int
 
 @kernel
 def _reinsert(old: Array, slots: Array) -> None:
-    for slot in old:
-        if slot:
-            place = _home(slot >> _HALF, slots)
-            while slots[place]:
-                place = place + 1 if place + 1 < len(slots) else 0
-            slots[place] = slot
+    # Frequent text tends to come first, so the earliest entries get the first pick of slots.
+    for low, high in ((1, _EARLIEST), (_EARLIEST, 2**32)):
+        for slot in old:
+            if low <= np.int64(slot & _LOW) < high:
+                place = _home(slot >> _HALF, slots)
+                while slots[place]:
+                    place = place + 1 if place + 1 < len(slots) else 0
+                slots[place] = slot
 
 
 @kernel

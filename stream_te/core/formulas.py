@@ -41,7 +41,8 @@ def log(x: float) -> float:
 
 @inlined
 def smoothed(n: int, s: float, toward: float, smoothing: float, least: int) -> float:
-    return (s + smoothing * toward) / (n + smoothing) if n >= least else toward
+    value = (s + smoothing * toward) / (n + smoothing)
+    return value if n >= least else toward
 
 
 @inlined
@@ -66,36 +67,37 @@ def encode(
                 n, s = window_tally(words[:, query], plus, minus, width)
                 te[query] = s / scale / n if n >= least else prior
             continue
-        everyone = recipes[recipe.population]
-        towards, is_missing = floats[recipes[recipe.toward].te], missing[recipe.column]
-        plain = recipe.unknown == AS_USUAL and recipe.missing == AS_USUAL and recipe.woe == NONE
-        n_row, fallbacks = recipe.n, 0
+
+        # The usual case has a loop of its own, free of branches so that it vectorises.
+        towards, fallbacks = floats[recipes[recipe.toward].te], 0
         for query in range(len(te)):
             n, s = window_tally(words[:, query], plus, minus, width)
-            value = smoothed(n, s / scale if scale != 1 else s, towards[query], smoothing, least)
-            if not plain:
+            te[query] = smoothed(n, s / scale, towards[query], smoothing, least)
+            fallbacks += (n < least) & served[query]
+        if recipe.n != NONE:
+            ns = counts[recipe.n]
+            for query in range(len(te)):
+                ns[query] = window_tally(words[:, query], plus, minus, width)[0]
+        if recipe.unknown != AS_USUAL or recipe.missing != AS_USUAL or recipe.woe != NONE:
+            everyone = recipes[recipe.population]
+            for query in range(len(te)):
+                n, s = window_tally(words[:, query], plus, minus, width)
                 all_n, all_s = window_tally(
                     totals[0, :, query], everyone.plus, everyone.minus, width
                 )
                 rule = recipe.unknown if n == 0 else AS_USUAL
-                if recipe.missing != AS_USUAL and is_missing[query]:
-                    rule, n, value = recipe.missing, 0, towards[query]
+                if recipe.missing != AS_USUAL and missing[recipe.column, query]:
+                    fallbacks += (n >= least) & served[query]
+                    rule, n, te[query] = recipe.missing, 0, towards[query]
+                    if recipe.n != NONE:
+                        counts[recipe.n, query] = 0
                 blank = rule == NULL or rule == MINUS_ONE
                 if blank:
-                    value = np.nan if rule == NULL else -1.0
+                    te[query] = np.nan if rule == NULL else -1.0
                 # Until the global mean itself is known, every category is new.
-                if (
-                    rule == REFUSE
-                    and all_n >= everyone.least
-                    and refused[query] == NONE
-                    and served[query]
-                ):
-                    refused[query] = index
+                if rule == REFUSE and all_n >= everyone.least and served[query]:
+                    refused[query] = index if refused[query] == NONE else refused[query]
                 if recipe.woe != NONE:
                     woe = weight_of_evidence(n, s, all_n, all_s) if n else 0.0
                     floats[recipe.woe, query] = np.nan if blank else woe
-            te[query] = value
-            if n_row != NONE:
-                counts[n_row, query] = n
-            fallbacks += (n < least) & served[query]
         fell_back[index] = fallbacks

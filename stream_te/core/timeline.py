@@ -54,6 +54,9 @@ class Timeline:
         if self._by_id and (ordered[1:] == ordered[:-1]).any():
             keys = pl.DataFrame({"time": times, "id": store.ids_of(rows).to_series()})
             order = keys.select(pl.arg_sort_by("time", "id")).to_series().to_numpy()
+        if self.start == self.size:
+            times[:], rows[:], self.size = ordered, rows[order], self.end
+            return NO_ROWS
         places = np.empty(len(order), np.int64)
         _merge(
             self.times, self.rows, self.start, self.size, ordered, rows[order], places,

@@ -52,22 +52,27 @@ def play(
     first_word: int, last_word: int, read: Array, missing: Array,
 ) -> None:  # fmt: skip
     """Apply ops to `columns`, and copy each query's totals to `read[1 + column, :, query]`."""
-    for column in columns:
-        done, own, out = 0, codes[:, column], read[1 + column]
-        for query in range(len(ends) + 1):
-            stop = ends[query] if query < len(ends) else len(ops)
-            while done < stop:
-                if done + 32 < len(ops):
-                    prefetch(own, ops[done + 32].row)
-                    prefetch(words, own[ops[done + 16].row])
-                op = ops[done]
-                words[own[op.row], op.word] += op.delta
-                done += 1
-            if query < len(ends):
-                if query + 16 < len(ends):
-                    prefetch(own, rows[query + 16])
-                    prefetch(words, own[rows[query + 8]])
-                code = own[rows[query]]
-                missing[1 + column, query] = code == column
-                for word in range(first_word, last_word):
-                    out[word, query] = words[code, word]
+    # Unsigned indexes spare the test for negative ones, and the columns share each branch.
+    done, last_op, last_query = 0, len(ops) - 1, len(ends) - 1
+    for query in range(len(ends) + 1):
+        stop = ends[query] if query <= last_query else len(ops)
+        while done < stop:
+            op = ops[np.uint64(done)]
+            prefetch(codes, ops[np.uint64(min(done + 24, last_op))].row)
+            soon = np.uint32(ops[np.uint64(min(done + 10, last_op))].row)
+            row, word, delta = np.uint32(op.row), np.uint32(op.word), op.delta
+            for column in columns:
+                prefetch(words, codes[soon, np.uint64(column)])
+                words[np.uint32(codes[row, np.uint64(column)]), word] += delta
+            done += 1
+        if query <= last_query:
+            prefetch(codes, rows[min(query + 12, last_query)])
+            row, soon = np.uint32(rows[query]), np.uint32(rows[min(query + 5, last_query)])
+            for column in columns:
+                prefetch(words, codes[soon, np.uint64(column)])
+                code = np.uint32(codes[row, np.uint64(column)])
+                missing[np.uint64(1 + column), np.uint64(query)] = code == column
+                for lane in range(first_word, last_word):
+                    read[np.uint64(1 + column), np.uint64(lane), np.uint64(query)] = words[
+                        code, np.uint64(lane)
+                    ]

@@ -51,7 +51,9 @@ def digests(text: Text, height: int) -> Array:
 
 def _respell_unicode(cell: str, mode: int) -> str:
     if mode == FOLD:
-        cell = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", cell).casefold())
+        cell = unicodedata.normalize("NFKC", cell)
+        if (folded := cell.casefold()) != cell:
+            cell = unicodedata.normalize("NFKC", folded)
     return cell if mode == EXACT and cell.strip() else cell.strip()
 
 

@@ -1,7 +1,9 @@
 """Two shapes of input, one way to ask them for columns."""
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,9 +18,10 @@ from stream_te.formats.faults import Fault, Faults
 _FEW_ROWS = 16
 
 
-def loosely(name: object) -> str:
+@lru_cache(maxsize=1024)
+def loosely(name: Hashable) -> str:
     """A column's name, less what people change without meaning to."""
-    return " ".join(str(name).replace("\ufeff", "").split()).casefold()
+    return re.sub(r"[\s_-]+", " ", str(name).strip()).casefold()
 
 
 class Table(ABC):

@@ -1,5 +1,6 @@
 """What each step of the dataflow does in one process. Every item is (task number, payload)."""
 
+import gc
 import logging
 import signal
 import threading
@@ -71,6 +72,8 @@ class Stages:
     def take_over_process(self) -> None:
         """Log unless logging is set up, and on a signal let the steps under way finish first."""
         logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+        # A batch is many short-lived objects without cycles, which the collector would walk in vain.
+        gc.set_threshold(500_000)
 
         def ask(*_: object) -> None:
             self._stop_asked = True

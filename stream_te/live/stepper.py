@@ -1,12 +1,14 @@
 """One decoded batch through the ledger, giving orders, a journal entry and rejects."""
 
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import repeat
 
 import msgspec
 import numpy as np
 
-from stream_te.columns.batches import NEVER
+from stream_te.columns.batches import NEVER, NO_ROWS
 from stream_te.columns.compiled import Array
 from stream_te.columns.text import Text
 from stream_te.config import Config
@@ -86,7 +88,8 @@ class Stepper:
             )
             _reject_all(step.rejects, self._kafka.labels, labels, decoded.label_faults)
         step.entry.labels(news)
-        self._settle_labels(labels, news, step.rejects)
+        if news.waits or news.rejected:
+            self._settle_labels(labels, news, step.rejects)
 
         rows, statuses = ledger.release(watermark.through, limit)
         stale = ledger.store.records["time"][rows] > watermark.complete_through
@@ -113,25 +116,25 @@ class Stepper:
                 self._refusable.pop(application_id, None)
 
     def _settle_labels(self, labels: Messages, news: LabelNews, rejects: Rejects) -> None:
-        if not news.waits and not news.rejected:
-            return
-        arrived, kept = (
-            dict(zip(labels.tickets.tolist(), labels.values, strict=False)),
-            self._waiting_labels,
+        """Keep the messages of labels that wait, for as long as they may yet be rejected."""
+        kept = self._waiting_labels
+        waiting, ended = (
+            np.concatenate(
+                [NO_ROWS, *(own["ticket"] for own, over in news.waits if over == wanted)]
+            )
+            for wanted in (False, True)
         )
+        rejected = np.array([label["ticket"] for label, _, _ in news.rejected], np.int64)
+        if labels.values and len(waiting) + len(rejected):
+            new = np.flatnonzero(np.isin(labels.tickets, np.append(waiting, rejected)))
+            values = map(labels.values.__getitem__, new.tolist())
+            kept.update(zip(labels.tickets[new].tolist(), values, strict=True))
         for label, label_id, fault in news.rejected:
-            ticket = int(label["ticket"])
-            value = arrived.get(ticket) or kept.get(ticket)
+            value = kept.pop(ticket := int(label["ticket"]), None)
             spelled = value or msgspec.json.encode(label_record(self._config, label, label_id))
             rejects.add(self._kafka.labels, ticket, fault, spelled, rebuilt=not value)
-        for waits, over in news.waits:
-            for ticket in waits["ticket"].tolist():
-                if over:
-                    value = kept.pop(ticket, None)
-                    if value:
-                        arrived[ticket] = value  # in case it waits again
-                elif ticket in arrived:
-                    kept[ticket] = arrived[ticket]
+        if len(ended):
+            deque(map(kept.pop, ended[~np.isin(ended, waiting)].tolist(), repeat(None)), maxlen=0)
 
 
 def _reject_all(rejects: Rejects, topic: str, messages: Messages, faults: Faults) -> None:

@@ -1,0 +1,103 @@
+"""`Encoder` beside river's `TimeRolling` per category: python -m benchmarks.encoder"""
+
+import argparse
+import time
+from collections import defaultdict
+from datetime import timedelta
+
+import polars as pl
+from river import utils
+
+import stream_te
+from benchmarks import workload
+from benchmarks.kafka_peers import FEATURES, answer
+from benchmarks.measure import require_equal
+
+
+class Tally:
+    """A count and a sum. river's own `Mean` drifts in the last bits as it undoes."""
+
+    def __init__(self):
+        self.n = self.s = 0
+
+    def update(self, value):
+        if value is not None:
+            self.n, self.s = self.n + 1, self.s + value
+
+    def revert(self, value):
+        if value is not None:
+            self.n, self.s = self.n - 1, self.s - value
+
+
+class River:
+    def __init__(self):
+        period = timedelta(microseconds=workload.WINDOW + 1)
+        self.windows = defaultdict(lambda: utils.TimeRolling(Tally, period=period))
+        self.loans = {}
+
+    def encode(self, application):
+        now, keys = (
+            application["applied_at"],
+            [None, *((name, application[name]) for name in FEATURES)],
+        )
+        windows = self.loans[application["application_id"]] = [self.windows[key] for key in keys]
+        for window in windows:
+            window.update(None, t=now)  # it lets old labels go only when it is updated
+        everyone, *tallies = [(window.obj.n, window.obj.s) for window in windows]
+        return answer(application["application_id"], now, everyone, tallies)
+
+    def learn(self, label):
+        for window in self.loans.pop(label["application_id"]):
+            window.update(label["is_bad"], t=label["matured_at"])
+
+
+def one_by_one(encoder, events):
+    seconds, answers = [0.0, 0.0], []
+    for is_label, event in events:
+        start = time.perf_counter()
+        reply = encoder.learn(event) if is_label else encoder.encode(event)
+        seconds[is_label] += time.perf_counter() - start
+        answers += [reply] if reply else []
+    return [1e6 * total / len(answers) for total in seconds], pl.DataFrame(
+        answers, infer_schema_length=None
+    )
+
+
+def in_batches(settings, applications, labels, size):
+    encoder, start = stream_te.Encoder(settings), time.perf_counter()
+    encoder.learn(labels)
+    for first in range(0, len(applications), size):
+        encoder.encode(applications[first : first + size])
+    return 1e6 * (time.perf_counter() - start) / len(applications)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=30_000)
+    tables = workload.split(workload.loans(parser.parse_args().rows))
+    naive = pl.selectors.datetime().dt.replace_time_zone(None)  # river takes no zones
+    applications, labels = (table.with_columns(naive).to_dicts() for table in tables)
+    events = sorted(
+        [(False, a) for a in applications] + [(True, x) for x in labels],
+        key=lambda e: e[1]["matured_at" if e[0] else "applied_at"],
+    )
+    one_by_one(stream_te.Encoder(workload.settings(None)), events[:2000])
+    print("Microseconds for one application, and for one label")
+    ours, expected = one_by_one(stream_te.Encoder(workload.settings()), events)
+    theirs, result = one_by_one(River(), events)
+    require_equal("river", result, expected)
+    default, _ = one_by_one(stream_te.Encoder(workload.settings(None)), events)
+    for name, (application, label) in {
+        "te and n": ours,
+        "default outputs": default,
+        "river": theirs,
+    }.items():
+        print(f"{name:18} {application:7.1f} {label:7.1f}")
+    for size in (10, 100, 1000, 10_000):
+        as_dicts, as_table = (
+            in_batches(workload.settings(), *given, size)
+            for given in ((applications, labels), tables)
+        )
+        print(
+            f"te and n in batches of {size:>6,}: {as_dicts:5.1f} as mappings, {as_table:5.1f} as Polars"
+        )

@@ -1,0 +1,42 @@
+"""Warnings for open loans. They leave a slice with each step, so that encodings never wait for them."""
+
+from collections import deque
+
+import polars as pl
+
+from stream_te.journal.snapshot import Snapshot
+from stream_te.live.publisher import Outgoing
+
+WARNINGS_PER_STEP = 2_000
+
+
+class Outbox:
+    """Frames of `key` and `message`, as in the journal. `sent` counts from the job's first step."""
+
+    def __init__(self, topic: str, snapshot: Snapshot) -> None:
+        self._topic = topic
+        self._frames: deque[pl.DataFrame] = deque()
+        self.sent = snapshot.last.warnings_sent
+        skipped = self.sent - snapshot.deleted_rows("warnings")
+        for segment in snapshot.segments:
+            count = segment.rows.get("warnings", 0)
+            if count > skipped:
+                self.add(snapshot.table(segment, "warnings")[max(skipped, 0) :])
+            skipped -= count
+
+    def __bool__(self) -> bool:
+        return bool(self._frames)
+
+    def add(self, warnings: pl.DataFrame) -> None:
+        self._frames.append(warnings.select(pl.col("key", "message").cast(pl.Binary)))
+
+    def take(self, limit: int = WARNINGS_PER_STEP) -> Outgoing:
+        outgoing = Outgoing(self._topic)
+        while self._frames and (room := limit - len(outgoing.values)) > 0:
+            frame = self._frames.popleft()
+            outgoing.keys += frame["key"][:room].to_list()
+            outgoing.values += frame["message"][:room].to_list()
+            if frame.height > room:
+                self._frames.appendleft(frame[room:])
+        self.sent += len(outgoing.values)
+        return outgoing
