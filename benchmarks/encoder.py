@@ -1,6 +1,7 @@
 """`Encoder` beside river's `TimeRolling` per category: python -m benchmarks.encoder"""
 
 import argparse
+import gc
 import time
 from collections import defaultdict
 from datetime import timedelta
@@ -36,19 +37,19 @@ class River:
         self.loans = {}
 
     def encode(self, application):
-        now, keys = (
-            application["applied_at"],
-            [None, *((name, application[name]) for name in FEATURES)],
-        )
-        windows = self.loans[application["application_id"]] = [self.windows[key] for key in keys]
-        for window in windows:
-            window.update(None, t=now)  # it lets old labels go only when it is updated
-        everyone, *tallies = [(window.obj.n, window.obj.s) for window in windows]
-        return answer(application["application_id"], now, everyone, tallies)
+        now, tallies = application["applied_at"], []
+        keys = [None, *((name, application[name]) for name in FEATURES)]
+        self.loans[application["application_id"]] = keys
+        for window in map(self.windows.get, keys):
+            tally = window.obj if window else None
+            if tally and tally.n:
+                window.update(None, t=now)  # it lets old labels go only when it is updated
+            tallies.append((tally.n, tally.s) if tally else (0, 0))
+        return answer(application["application_id"], now, tallies[0], tallies[1:])
 
     def learn(self, label):
-        for window in self.loans.pop(label["application_id"]):
-            window.update(label["is_bad"], t=label["matured_at"])
+        for key in self.loans.pop(label["application_id"]):
+            self.windows[key].update(label["is_bad"], t=label["matured_at"])
 
 
 def one_by_one(encoder, events):
@@ -63,12 +64,18 @@ def one_by_one(encoder, events):
     )
 
 
-def in_batches(settings, applications, labels, size):
-    encoder, start = stream_te.Encoder(settings), time.perf_counter()
-    encoder.learn(labels)
-    for first in range(0, len(applications), size):
-        encoder.encode(applications[first : first + size])
-    return 1e6 * (time.perf_counter() - start) / len(applications)
+def in_batches(tables, size, convert):
+    applications, labels = tables
+    ends = labels["matured_at"].search_sorted(applications["applied_at"][::size]).to_list()
+    batches = [
+        (convert(labels[before:end]), convert(part))
+        for before, end, part in zip([0, *ends], ends, applications.iter_slices(size), strict=False)
+    ]
+    encoder, start = stream_te.Encoder(workload.settings()), time.perf_counter()
+    for known, part in batches:
+        encoder.learn(known)
+        encoder.encode(part)
+    return 1e6 * (time.perf_counter() - start) / applications.height
 
 
 if __name__ == "__main__":
@@ -81,6 +88,7 @@ if __name__ == "__main__":
         [(False, a) for a in applications] + [(True, x) for x in labels],
         key=lambda e: e[1]["matured_at" if e[0] else "applied_at"],
     )
+    gc.disable()  # it would cost river most
     one_by_one(stream_te.Encoder(workload.settings(None)), events[:2000])
     print("Microseconds for one application, and for one label")
     ours, expected = one_by_one(stream_te.Encoder(workload.settings()), events)
@@ -94,10 +102,9 @@ if __name__ == "__main__":
     }.items():
         print(f"{name:18} {application:7.1f} {label:7.1f}")
     for size in (10, 100, 1000, 10_000):
-        as_dicts, as_table = (
-            in_batches(workload.settings(), *given, size)
-            for given in ((applications, labels), tables)
+        mappings, frames = (
+            in_batches(tables, size, f) for f in (pl.DataFrame.to_dicts, pl.DataFrame)
         )
         print(
-            f"te and n in batches of {size:>6,}: {as_dicts:5.1f} as mappings, {as_table:5.1f} as Polars"
+            f"both, in batches of {size:>6,}: {mappings:5.1f} as mappings, {frames:5.1f} as Polars"
         )

@@ -128,8 +128,10 @@ class Journal:
     def retire(self, newest_answered: int, oldest_needed: int, warnings_sent: int) -> None:
         """Delete the segments past `state.retention` that hold no row that the ledger still needs."""
         config, retention = self._config, self._config.state.retention
+        if retention is None:
+            return
         with self._changing:
-            while retention and self.manifest.segments:
+            while self.manifest.segments:
                 (segment, *rest), deleted = self.manifest.segments, self.manifest.deleted
                 rows = Counter(segment.rows) + Counter(deleted.rows if deleted else {})
                 newest = max(segment.newest, deleted.newest if deleted else NO_TIME)

@@ -172,6 +172,7 @@ class Job:
             self._stepper.settle_refusals(step, rendered.refusals)
             if (
                 task.again
+                or self._after_gap
                 or step.entry.tables
                 or step.rejects.kinds
                 or fetch.positions != positions_of(self.last)
