@@ -12,10 +12,11 @@ from stream_te.config import Config, ConfigSource
 from stream_te.core.admission import CONFLICT, REPEAT
 from stream_te.core.ledger import Admitted
 from stream_te.engine.local import Answered, LocalJob
-from stream_te.errors import BadRecordError, Reject
+from stream_te.errors import BadRecordError, ConfigError, Reject
 from stream_te.formats.decoder import application_names, label_names
 from stream_te.formats.readers import is_pandas, like, open_source
 from stream_te.formats.tables import FrameTable, Table, ValueTable
+from stream_te.formats.writers import with_iso_times
 
 _COUNTS = (
     *("applications", "repeated_applications", "late_applications", "answers"),
@@ -33,6 +34,9 @@ class Encoder:
     A bad record goes to `on_reject`. Without one, the call does all its good records and then
     raises `BadRecordError`, whose `answers` has their answers.
 
+    Answers have `flags` unless `outputs` leaves them out. With `alerts=True`, alert records and
+    warnings for open loans gather too, until `take_alerts` and `take_warnings` are called.
+
     >>> encoder = Encoder({"encoding": {"features": ["job"], "min_samples": 1}})
     >>> _ = encoder.encode({"application_id": 1, "applied_at": "2024-01-01", "job": "driver"})
     >>> encoder.learn({"application_id": 1, "is_bad": True, "matured_at": "2024-02-01"})
@@ -42,9 +46,14 @@ class Encoder:
     """
 
     def __init__(
-        self, config: ConfigSource, *, on_reject: Callable[[Reject], None] | None = None
+        self,
+        config: ConfigSource,
+        *,
+        on_reject: Callable[[Reject], None] | None = None,
+        alerts: bool = False,
     ) -> None:
-        self.config = config = Config.load(config)
+        config = Config.load(config)
+        self.config = config = config.reporting_alerts() if alerts else config
         self.on_reject = on_reject
         self._job = LocalJob(config)
         self._names = {"applications": application_names(config), "labels": label_names(config)}
@@ -96,6 +105,21 @@ class Encoder:
         """Take in past applications without answering them, to start with full windows."""
         self._job.add_applications(self._table(applications, "applications"), history=True)
         self._report("applications", None)
+
+    def take_alerts(self) -> list[dict[str, Any]]:
+        """The records that have opened or closed an episode since the last call, in order."""
+        return self._taken(self._job.alerts, self._job.take_alerts)
+
+    def take_warnings(self) -> list[dict[str, Any]]:
+        """One record for each open loan of each early warning since the last call."""
+        return self._taken(self._job.warnings, self._job.take_warnings)
+
+    def _taken(self, gathered: list[Any], take: Callable[[], Any]) -> list[dict[str, Any]]:
+        if not self.config.reports_alerts:
+            raise ConfigError(
+                "this encoder gathers no alerts; make it with Encoder(..., alerts=True)"
+            )
+        return with_iso_times(take()).to_dicts() if gathered else []
 
     def _table(self, given: Any, role: str) -> Table:
         names = self._names[role]

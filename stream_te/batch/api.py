@@ -22,6 +22,7 @@ def backfill(
     keep: Sequence[str] = (),
     on_reject: Callable[[Reject], None] | None = None,
     encoding: str | None = None,
+    alerts: bool = False,
 ) -> Any:
     """Give each application the values that the live job would have served it.
 
@@ -33,6 +34,9 @@ def backfill(
     is of the same kind (Polars for a path); pandas keeps its index. `keep` names input columns to
     carry along. A bad record raises `BadRecordError`, unless `on_reject` takes it.
 
+    With `alerts=True` the result is a pair: that table, and one with a row for each episode that
+    the detectors found.
+
     >>> loans = pl.DataFrame({
     ...     "applied_at": ["2024-01-01", "2024-01-02", "2024-03-01"],
     ...     "job": ["driver", "driver", "Driver "],
@@ -43,7 +47,7 @@ def backfill(
     >>> backfill(loans, config=settings)["job_n_180d"].to_list()
     [0, 0, 1]
     """
-    config = Config.load(config)
+    config = Config.load(config).reporting_alerts() if alerts else Config.load(config)
     keep = [keep] if isinstance(keep, str) else list(keep)
     # pandas has types that Polars lacks, so its columns are carried along as they are.
     carried = [name for name in keep if is_pandas(applications) and name in applications]
@@ -61,4 +65,4 @@ def backfill(
         for name in carried:
             if name not in result:
                 result[name] = applications[name].array.take(positions)
-    return result
+    return (result, like(applications, job.episodes())) if alerts else result

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 import polars as pl
 
+from stream_te.alerts.frames import one_per_episode
 from stream_te.batch.inputs import Chunk, Inputs, MaturityCheck
 from stream_te.batch.ordering import in_input_order
 from stream_te.batch.summary import Summary
@@ -62,6 +63,7 @@ class Backfill:
         self._rows: list[Array] = [NO_ROWS]
         self._respelled: set[int] = set()
         self._refusals = Faults()
+        self._alerts: list[pl.DataFrame] = []
         self.positions: list[Array] = []
         """For each frame given out, the positions of its rows in the input."""
 
@@ -85,6 +87,10 @@ class Backfill:
         for start, values in in_input_order(answers, order, rows, self._assembler.schema):
             part = slice(start, start + values.height)
             yield self._output(positions[part], rows[part], values, kept)
+
+    def episodes(self) -> pl.DataFrame:
+        """One row for each episode, once `frames` is used up, if the config `reports_alerts`."""
+        return one_per_episode(self._alerts)
 
     def count_spellings(self) -> None:
         """Fill in the summary's merged spellings, which takes another look at the input."""
@@ -160,6 +166,8 @@ class Backfill:
             self.summary.fell_back.update(self._assembler.fallbacks(values))
             for query, fault in self._assembler.refusals(values).items():
                 self._refusals[int(tape.rows[query])] = fault
+            if any(part.alerts for part in values):
+                self._alerts.append(self._assembler.alerts(values))
             self._on_progress(len(tape.rows))
             yield self._assembler.frame(values)
 

@@ -23,12 +23,14 @@ _REJECT_COLUMNS = dict.fromkeys(Reject._fields, pl.String) | {"row": pl.Int64}
 
 
 def main(options: Namespace) -> None:
-    outputs = [path for path in (options.out, options.rejects) if path]
+    outputs = [path for path in (options.out, options.rejects, options.alerts) if path]
     _check_paths(outputs, [options.applications, options.labels])
     if options.applications.is_dir():
         _from_state(options)
         return
     config, rejects = Config.load(options.config), list[Reject]()
+    if options.alerts:
+        config = config.reporting_alerts()
     inputs = Inputs(
         config, options.applications, options.labels, keep=options.keep, encoding=options.encoding
     )
@@ -43,8 +45,12 @@ def main(options: Namespace) -> None:
             raise InputError(f"{error}\n{hint}") from None
         if options.rejects:
             write_frames(options.rejects, [_reject_frame(rejects)], files)
+        if options.alerts:
+            write_frames(options.alerts, [episodes := job.episodes()], files)
     job.count_spellings()
     _print_summary(config, job.summary, options.out, options.rejects)
+    if options.alerts:
+        _print_alerts(episodes, options.alerts)
 
 
 def _from_state(options: Namespace) -> None:
@@ -91,6 +97,12 @@ def _progress_bar(total: int) -> Iterator[Callable[[int], None]]:
 def _reject_frame(rejects: list[Reject]) -> pl.DataFrame:
     rows = [(*r[:-1], json.dumps(r.record, ensure_ascii=False, default=str)) for r in rejects]
     return pl.DataFrame(rows, _REJECT_COLUMNS, orient="row")
+
+
+def _print_alerts(episodes: pl.DataFrame, path: Path) -> None:
+    kinds = episodes["kind"].value_counts().sort("kind").iter_rows()
+    counts = ", ".join(f"{count:,} {kind}" for kind, count in kinds)
+    print(f"Wrote {episodes.height:,} alerts to {path}" + (f": {counts}." if counts else "."))
 
 
 def _print_summary(config: Config, summary: Summary, out: Path, rejects: Path | None) -> None:

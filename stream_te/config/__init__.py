@@ -11,6 +11,7 @@ from typing import Any
 from stream_te.config.checks import check
 from stream_te.config.features import (
     Column,
+    Feature,
     Field,
     own_evidence,
     parse_windows,
@@ -31,16 +32,18 @@ class Config:
     ('global_te_180d', 'job_n_180d', 'job_te_180d')
     """
 
-    def __init__(self, settings: Mapping[str, Any]) -> None:
+    def __init__(self, settings: Mapping[str, Any], reports_alerts: bool = False) -> None:
+        self.reports_alerts = reports_alerts
         self.sections = sections = parse_sections(settings)
         self.settings = copy.deepcopy(dict(settings))
         self.events, self.labels = sections.events, sections.labels
         self.encoding, self.kafka = sections.encoding, sections.kafka
         self.state, self.metrics = sections.state, sections.metrics
+        self.alerts = sections.alerts
         self.features = tuple(resolve_feature(sections, name) for name in self.encoding.features)
         (self.prior_window,) = parse_windows((self.encoding.prior_window,), "encoding.prior_window")
-        self.outputs = self.encoding.outputs or (
-            ("te", "n") if self.labels.numeric else ("te", "n", "risk")
+        self.outputs: tuple[str, ...] = self.encoding.outputs or (
+            ("te", "n") + ("risk",) * (not self.labels.numeric) + ("flags",) * self.alerts.enabled
         )
         check(self)
 
@@ -61,10 +64,16 @@ class Config:
     def replace(self, **tables: Mapping[str, Any]) -> "Config":
         """A copy with some keys changed, as in `config.replace(kafka={"group": "trial"})`."""
         changed = {name: {**self.settings.get(name, {}), **keys} for name, keys in tables.items()}
-        return Config({**self.settings, **changed})
+        return Config({**self.settings, **changed}, self.reports_alerts)
 
-    def __reduce__(self) -> tuple[type["Config"], tuple[dict[str, Any]]]:
-        return Config, (self.settings,)
+    def reporting_alerts(self) -> "Config":
+        """A copy whose shards report alerts and warnings. Others work out `flags` at most."""
+        if not self.alerts.enabled:
+            raise ConfigError("alerts were asked for, but the config has alerts.enabled = false")
+        return Config(self.settings, reports_alerts=True)
+
+    def __reduce__(self) -> tuple[type["Config"], tuple[dict[str, Any], bool]]:
+        return Config, (self.settings, self.reports_alerts)
 
     @property
     def value_settings(self) -> dict[str, Any]:
@@ -84,20 +93,42 @@ class Config:
         return tuple(map(self.population_window, self.windows))
 
     @cached_property
+    def span(self) -> int:
+        """The first window that is a duration. It sets the pace of `risk` and of early warnings."""
+        windows = (*self.windows, self.prior_window)
+        return next((window.size for window in windows if window.kind == "span"), 180 * DAY)
+
+    @cached_property
     def risk_ages(self) -> tuple[int, int, int, int]:
         """The ages that bound the bands of `risk`. The last is its horizon."""
-        windows = (*self.windows, self.prior_window)
-        span = next((window.size for window in windows if window.kind == "span"), 180 * DAY)
-        recent = max(span // 2, int(self.labels.maturity or 0))
-        return 0, recent // 3, recent, max(4 * span, 2 * recent)
+        recent = max(self.span // 2, int(self.labels.maturity or 0))
+        return 0, recent // 3, recent, max(4 * self.span, 2 * recent)
 
     @cached_property
     def lifetime(self) -> int:
-        """With `forget_after`, how long after its time an application can bear on a time window."""
+        """With `forget_after`, how long after its time an application can bear on any result."""
         spans = [window.size for window in self.population_windows if window.kind == "span"]
+        alerts, forget_after, ring_memory = self.alerts, self.events.forget_after or 0, 0
+        if alerts.enabled:
+            # Unseen, then their share, the limit, the attacks left out of it, and an episode.
+            ring_memory = 5 * alerts.baseline + 6 * alerts.slow + 2 * alerts.quiet
+            if not self.labels.numeric:
+                # A window is read when a run of labels begins, and when an open loan applied.
+                spans.append(max(spans, default=0) + max(5 * self.span // 2, forget_after))
         if "risk" in self.outputs:
             spans.append(self.risk_ages[-1])
-        return (self.events.forget_after or 0) + max(spans, default=0) + self.labels.lag
+        return max(forget_after + max(spans, default=0) + self.labels.lag, ring_memory)
+
+    @cached_property
+    def watched(self) -> tuple[Feature, ...]:
+        """The features that detectors watch: of several with the same categories, the first."""
+        first = {feature.column: feature for feature in reversed(self.features)}
+        return tuple(feature for feature in self.features if first[feature.column] is feature)
+
+    @property
+    def false_alert_rate(self) -> float:
+        """The false alerts allowed per application and watched feature."""
+        return self.alerts.false_alerts / self.alerts.per_applications / len(self.watched)
 
     @cached_property
     def excluded_entities(self) -> tuple[Field, ...]:
@@ -136,6 +167,8 @@ class Config:
                     names += [f"{feature.name}_{kind}_{window.name}" for kind in kinds]
         if "risk" in self.outputs:
             names += [f"{feature.name}_risk" for feature in self.features]
+        if "flags" in self.outputs:
+            names.append("flags")
         return tuple(names)
 
 

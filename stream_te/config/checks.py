@@ -15,10 +15,11 @@ if TYPE_CHECKING:
     from stream_te.config import Config
 
 _MOST_EXCLUDED_FIELDS = 3
+_FEWEST_PER_FALSE_ALERT = 100
 
 
 def check(config: Config) -> None:
-    for rule in (_names, _times, _labels, _options, _clock, _topics, _retention):
+    for rule in (_names, _times, _labels, _options, _clock, _alerts, _topics, _retention):
         rule(config)
 
 
@@ -129,6 +130,27 @@ def _clock(config: Config) -> None:
         )
 
 
+def _alerts(config: Config) -> None:
+    alerts = config.alerts
+    _refuse(
+        "flags" in config.outputs and not alerts.enabled,
+        'the output "flags" comes from the detectors, which alerts.enabled = false turns off',
+    )
+    _refuse(
+        not 0 < alerts.fast <= alerts.slow,
+        "alerts.fast must be longer than 0s, and no longer than alerts.slow",
+    )
+    _refuse(
+        alerts.baseline < 2 * (alerts.slow + alerts.quiet),
+        "alerts.baseline must be at least twice alerts.slow and alerts.quiet together: "
+        + spell(2 * (alerts.slow + alerts.quiet)),
+    )
+    _refuse(
+        alerts.false_alerts * _FEWEST_PER_FALSE_ALERT > alerts.per_applications,
+        f"alerts.false_alerts can be at most 1 per {_FEWEST_PER_FALSE_ALERT} applications",
+    )
+
+
 def _topics(config: Config) -> None:
     kafka = config.kafka
     inputs = [kafka.applications, kafka.labels]
@@ -155,5 +177,6 @@ def _retention(config: Config) -> None:
     _refuse(
         retention < needed,
         f"state.retention must be at least {spell(needed)}: forget_after, plus the longest window "
-        "or horizon, plus lag and max_lateness",
+        "or horizon, plus lag and max_lateness"
+        + (", and all that the detectors of [alerts] remember" if config.alerts.enabled else ""),
     )

@@ -12,7 +12,7 @@ Smoothing = Annotated[float, Meta(ge=0, le=1e12)] | str
 Spelling = str | int | float | bool
 Unknown = Literal["global", "null", "error", "pessimistic"]
 Missing = Literal["category", "global", "null", "-1", -1]
-Output = Literal["te", "n", "risk", "woe"]
+Output = Literal["te", "n", "risk", "woe", "flags"]
 
 SMOOTHING_PRESETS = {"scarce": 20.0, "new_product": 15.0, "ordinary": 10.0, "mass": 5.0}
 
@@ -107,6 +107,16 @@ class FeatureSection(Struct, frozen=True):
     missing: Missing | None = None
 
 
+class Alerts(Struct, frozen=True):
+    enabled: bool = True
+    false_alerts: Annotated[float, Meta(ge=1e-6, le=1e9)] = 1.0
+    per_applications: Annotated[int, Meta(ge=1, le=10**12)] = 100_000
+    fast: Duration = Duration.parse("1h")
+    slow: Duration = Duration.parse("2d")
+    quiet: Duration = Duration.parse("6h")
+    baseline: Duration = Duration.parse("28d")
+
+
 class Kafka(Struct, frozen=True):
     brokers: Name = "localhost:9092"
     applications: Name = "applications"
@@ -137,6 +147,7 @@ class Sections(Struct, frozen=True):
     events: Events = Events()
     labels: Labels = Labels()
     feature: dict[Name, FeatureSection] = {}
+    alerts: Alerts = Alerts()
     kafka: Kafka = Kafka()
     state: State = State()
     metrics: Metrics = Metrics()

@@ -1,11 +1,12 @@
 """What one shard computes: its columns of categories, and a recipe for each output."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from stream_te.config import Config
-from stream_te.config.features import Column, Feature, own_evidence
+from stream_te.config.features import Column, Feature, Field, own_evidence
 from stream_te.config.spans import Window
 from stream_te.core import formulas
 from stream_te.core.formulas import NONE, RECIPE
@@ -19,6 +20,20 @@ _RULES = {
     "-1": formulas.MINUS_ONE,
     "error": formulas.REFUSE,
 }
+
+
+@dataclass(frozen=True)
+class Watched:
+    """A feature as detectors see it. Its columns are those of the shard's codes, from 0."""
+
+    name: str
+    column: int
+    other_columns: list[int]
+    """What else its encoding depends on."""
+    edge: int
+    """The lane that its first window takes off lane 0."""
+    encoding: int
+    """The row of the floats that has its `te` in that window."""
 
 
 def share_out(config: Config, shards: int) -> list["Recipes"]:
@@ -64,13 +79,25 @@ class Recipes:
         ]
         """Each feature with its lineage (column, and whether missing is a category) and its row."""
         self.table = np.array(self._rows, RECIPE)
-        self.sources = [config.columns.index(column) for column in self.columns]
-        """Where each column is in a batch's categories."""
+        detects = config.reports_alerts or "flags" in config.outputs
+        self.watched = [self._watch(own) for own in features if detects and own in config.watched]
+        entities = map(Field, config.events.entity_fields if self.watched else ())
+        self.sources = [config.columns.index(column) for column in (*self.columns, *entities)]
+        """Where each column is in a batch's categories, and then each entity that is watched."""
 
     def column(self, column: Column) -> int:
         if column not in self.columns:
             self.columns.append(column)
         return 1 + self.columns.index(column)
+
+    def _watch(self, feature: Feature) -> Watched:
+        window, own = feature.windows[0], self.column(feature.column)
+        recipe = next(i for i, subject in self.subjects.items() if subject == (feature, window))
+        lineage = [self.column(relative.column) for relative in feature.lineage()]
+        terms = [term for column in (0, *lineage) for term, _ in self.own_evidence[column]]
+        others = [column - 1 for column in (*lineage, *terms) if column != own]
+        _, edge = self.layout.window_lanes(self.config.population_window(window))
+        return Watched(feature.name, own - 1, others, edge, int(self.table[recipe]["te"]))
 
     def _counted(self, column: Column | None) -> int:
         number = 0 if column is None else self.column(column)

@@ -1,9 +1,12 @@
 """The state of some features. Shards share nothing, so they spread over threads and machines."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from stream_te.alerts.early_warning import LoanWatch
+from stream_te.alerts.records import Alert, Warned
+from stream_te.alerts.rings import RingWatch
 from stream_te.columns.compiled import Array, with_room
 from stream_te.columns.dictionary import Dictionary
 from stream_te.core.formulas import AS_USUAL, NONE, encode
@@ -21,13 +24,17 @@ class Values:
     """A shard's part of a tape's answers. Rows of `floats` and `counts` follow its `Recipes`.
 
     `fell_back` counts by recipe. `refused` has, by query, the recipe that met an unknown
-    category and is set to refuse it, or NONE.
+    category and is set to refuse it, or NONE. `flags` has, by query, a bit for each kind of
+    alert, unless the shard watches nothing.
     """
 
     floats: Array
     counts: Array
     fell_back: Array
     refused: Array
+    flags: Array | None = None
+    alerts: list[Alert] = field(default_factory=list)
+    warned: list[Warned] = field(default_factory=list)
 
 
 class Shard:
@@ -44,8 +51,12 @@ class Shard:
             if feature.unknown == "pessimistic"
         ]
         self._ids, self._id_codes = Dictionary(), np.zeros(0, np.int32)
-        # Rows that the ledger has forgotten but a per-category window holds come first.
+        # Rows that the ledger has forgotten but a window or a detector needs come first.
         self._first_row = 0
+        categories = self.totals.categories
+        self._rings = RingWatch(recipes, categories) if recipes.watched else None
+        warns = recipes.watched and config.reports_alerts and not config.labels.numeric
+        self._loans = LoanWatch(recipes, categories) if warns else None
 
     @property
     def codes(self) -> Array:
@@ -63,14 +74,32 @@ class Shard:
 
     def add(self, new: NewRows) -> None:
         totals, size = self.totals, self.totals.size
-        totals.add(
-            new.categories, totals.every_column if new.narrowed else self._sources, new.positions
-        )
+        sources = np.arange(len(self._sources)) if new.narrowed else self._sources
+        totals.add(new.categories, sources[: len(totals.every_column)], new.positions)
+        if self._rings:
+            self._rings.add(new, sources[len(totals.every_column) :])
         if self._newest and new.ids is not None:
             self._id_codes = with_room(self._id_codes, size, totals.size)
             self._id_codes[size : totals.size] = self._ids.codes(new.ids, new.positions)
 
     def answer(self, tape: Tape) -> Values:
+        if self._loans:
+            review = self._loans.review(tape, self.codes)
+            values = self._encode(review.tape)
+            values.alerts, values.warned = review.alerts, self._loans.warn(review, values.floats)
+            if len(review.extra):
+                values.floats, values.counts, values.refused = (
+                    np.delete(array, review.extra, axis=-1)
+                    for array in (values.floats, values.counts, values.refused)
+                )
+        else:
+            values = self._encode(tape)
+        if self._rings:
+            values.flags, alerts = self._rings.see(tape, self.codes, values.floats)
+            values.alerts += alerts
+        return values
+
+    def _encode(self, tape: Tape) -> Values:
         read, missing, moments = self.read(tape)
         values = apply_recipes(self.recipes, read, missing, tape.statuses != HISTORY)
         for spread, sums in zip(self._spreads, moments, strict=True):
@@ -80,7 +109,7 @@ class Shard:
     def read(self, tape: Tape) -> tuple[Array, Array, list[Array]]:
         """Play a tape. Returns each query's totals, whether its category is missing, and spreads."""
         totals, layout, codes = self.totals, self._layout, self.codes
-        height, count = 1 + len(self._sources), len(tape.rows)
+        height, count = 1 + len(totals.every_column), len(tape.rows)
         read = np.empty((height, totals.words.shape[1], count), np.int64)
         missing = np.zeros((height, count), bool)
         read[0] = tape.population.T
@@ -120,6 +149,10 @@ class Shard:
         held = np.zeros(len(forgotten), bool)
         for newest in self._newest:
             held[newest.rows_to_keep(forgotten)] = True
+        watches = [watch for watch in (self._rings, self._loans) if watch]
+        if watches and not self._layout.keeps_categories:
+            remembered = np.logical_or.reduce([watch.remembered() for watch in watches])
+            held[self._last_holders(remembered, forgotten)] = True
         rows = np.concatenate([np.flatnonzero(held), np.flatnonzero(~forgotten)])
         self._first_row = int(np.count_nonzero(held))
         if self._newest:
@@ -134,6 +167,17 @@ class Shard:
         if kept is not None:
             for spread in self._spreads:
                 spread.retain(kept)
+        for watch in watches:
+            watch.retain(order.keep, kept)
+
+    def _last_holders(self, categories: Array, forgotten: Array) -> Array:
+        """A category lasts while a row has it. For each of these about to go, one such row."""
+        codes, rows = self.totals.codes[: self.totals.size], np.flatnonzero(forgotten)
+        holders = np.full(len(categories), -1)
+        holders[codes[rows]] = rows[:, None]
+        holders[codes[~forgotten]] = -1
+        needed: Array = holders[categories & (holders >= 0)]
+        return needed
 
 
 def apply_recipes(recipes: Recipes, read: Array, missing: Array, served: Array) -> Values:

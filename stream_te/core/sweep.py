@@ -10,7 +10,7 @@ from dataclasses import astuple, fields
 
 import numpy as np
 
-from stream_te.columns.batches import NO_TIME
+from stream_te.columns.batches import ABSENT, NO_TIME
 from stream_te.columns.compiled import Array, inlined, kernel, prefetch
 from stream_te.config import Config
 from stream_te.core.layout import NO_LANE, Edge, Layout
@@ -143,6 +143,14 @@ def _step_toward(times: Array, position: int, time: int) -> int:
 
 
 @inlined
+def _has_label(records: Array, links: Array, row: int, cutoff: int) -> bool:
+    known, value, link = records[row].known, records[row].value, records[row].more
+    while value == ABSENT and link >= 0:
+        known, value, link = links[link].known, links[link].value, links[link].more
+    return bool(known < cutoff and value != ABSENT)
+
+
+@inlined
 def _count(
     state: Array, edges: Array, ops: Array, row: int, index: int, sign: int, held: Standing
 ) -> None:
@@ -206,6 +214,10 @@ def _sweep(
             change = (0, new[1] - old[1], new[2] - old[2], new[3] - old[3], new[4] - old[4])
             at.slots += change[1]
             at.used = write_ops(ops, at.used, row, 0, change[2], change[3], at.width)
+            if change[2] == 0 and change[3] == 0 and _has_label(records, links, row, after):
+                op = ops[at.used]
+                op.row, op.word, op.delta = row, 0, 0
+                at.used += 1
             for index in range(at.window_edges, len(edges)):
                 if records[row].time < edges[index].bound:
                     _count(state, edges, ops, row, index, 1, change)

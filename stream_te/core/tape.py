@@ -9,7 +9,8 @@ from stream_te.columns.compiled import Array, inlined
 from stream_te.columns.text import Text
 from stream_te.core.layout import pack
 
-# Add `delta` to this word of the totals of each category that the row is in.
+# Add `delta` to this word of the totals of each category that the row is in. A row has an op
+# on word 0 once it has a label or is void, even if that adds nothing.
 OP = np.dtype([("row", "i4"), ("word", "i4"), ("delta", "i8")], align=True)
 # A slot appears (sign 1) or disappears (sign -1), for windows that keep their own order.
 SLOT = np.dtype([("row", "i4"), ("sign", "i2"), ("n", "i2"), ("place", "i8"), ("s", "i8")], True)

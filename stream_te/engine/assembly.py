@@ -1,13 +1,15 @@
 """The shards' values, joined into answers."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from stream_te.alerts.frames import WORDS, alert_frame, flag_names, flag_series, warning_frame
 from stream_te.columns.compiled import Array
 from stream_te.columns.text import Text
 from stream_te.config import Config
@@ -38,6 +40,10 @@ class Questions:
         return refusals.others((self.statuses != HISTORY).nonzero()[0])
 
 
+def _flags(values: Sequence[Values]) -> Array:
+    return reduce(np.bitwise_or, [part.flags for part in values if part.flags is not None])
+
+
 class Assembler:
     def __init__(self, config: Config, shards: Sequence[Recipes]) -> None:
         self._shards, self._events = shards, config.events
@@ -47,21 +53,25 @@ class Assembler:
             for is_count, rows in enumerate((recipes.float_rows, recipes.count_rows))
             for name, row in rows.items()
         }
-        self._places = [(name, *places[name]) for name in config.output_names]
+        self._places = [(name, *places[name]) for name in config.output_names if name != "flags"]
+        self._has_flags = "flags" in config.outputs
         self._refuses = any(feature.unknown == "error" for feature in config.features)
-        self.schema = {
+        self.schema: dict[str, Any] = {
             name: pl.Int32 if count else pl.Float64 for name, _, count, _ in self._places
         }
+        if self._has_flags:
+            self.schema["flags"] = WORDS
 
     def frame(self, values: Sequence[Values]) -> pl.DataFrame:
         """The outputs of every query."""
         blocks = [(part.floats, part.counts) for part in values]
-        return pl.DataFrame(
-            [
-                pl.Series(name, blocks[shard][is_count][row], nan_to_null=True)
-                for name, shard, is_count, row in self._places
-            ]
-        )
+        columns = [
+            pl.Series(name, blocks[shard][is_count][row], nan_to_null=True)
+            for name, shard, is_count, row in self._places
+        ]
+        if self._has_flags:
+            columns.append(flag_series(_flags(values)))
+        return pl.DataFrame(columns)
 
     def answers(
         self, questions: Questions, values: Sequence[Values], queries: Array
@@ -89,7 +99,17 @@ class Assembler:
         for name, shard, is_count, row in self._places:
             value = blocks[shard][is_count][row]
             record[name] = value if value == value else None
+        if self._has_flags:
+            record["flags"] = flag_names(int(_flags(values)[query]))
         return record
+
+    def alerts(self, values: Sequence[Values]) -> pl.DataFrame:
+        """The opening and closing records to publish. See `Config.reporting_alerts`."""
+        return alert_frame(alert for part in values for alert in part.alerts)
+
+    def warnings(self, values: Sequence[Values], ids_of: Callable[[Array], Text]) -> pl.DataFrame:
+        """The warnings to publish. `ids_of` is `Store.id_lookup()` as of the tape."""
+        return warning_frame(self._events, (w for part in values for w in part.warned), ids_of)
 
     def refusals(self, values: Sequence[Values]) -> Faults:
         """The queries that met an unknown category of a feature with `unknown = "error"`."""

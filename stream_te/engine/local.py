@@ -35,7 +35,10 @@ class Answered:
 
 
 class LocalJob:
-    """Whatever is rejected gathers in `rejects`, for the caller to take."""
+    """Whatever is rejected gathers in `rejects`, for the caller to take.
+
+    If the config `reports_alerts`, so do frames in `alerts` and `warnings`.
+    """
 
     def __init__(self, config: Config) -> None:
         self._config = config
@@ -45,6 +48,8 @@ class LocalJob:
         self._shard, self._assembler = Shard(recipes), Assembler(config, [recipes])
         self._labels_seen = 0
         self.rejects: list[Reject] = []
+        self.alerts: list[pl.DataFrame] = []
+        self.warnings: list[pl.DataFrame] = []
 
     def add_applications(
         self, table: Table, *, history: bool = False
@@ -75,6 +80,10 @@ class LocalJob:
         answered = []
         for tape in self.ledger.tapes(*self.ledger.release(through)):
             values, questions = self._shard.answer(tape), Questions.of(self.ledger, tape)
+            if values.alerts:
+                self.alerts.append(self._assembler.alerts([values]))
+            if values.warned:
+                self.warnings.append(self._assembler.warnings([values], self.ledger.store.ids_of))
             refusals = self._assembler.refusals([values])
             for query, fault in refusals.items():
                 record = {self._config.events.id_field: questions.ids[query]}
@@ -103,6 +112,14 @@ class LocalJob:
         rejects, self.rejects = self.rejects, []
         self.intake.counts["rejects"] += len(rejects)
         return rejects
+
+    def take_alerts(self) -> pl.DataFrame:
+        frames, self.alerts = self.alerts, []
+        return pl.concat([self._assembler.alerts([]), *frames])
+
+    def take_warnings(self) -> pl.DataFrame:
+        frames, self.warnings = self.warnings, []
+        return pl.concat([self._assembler.warnings([], self.ledger.store.ids_of), *frames])
 
     def _reject_rows(self, source: str, table: Table) -> None:
         for position, fault in sorted(table.faults.items()):

@@ -1,0 +1,77 @@
+"""How unusual a count is, and how unusual honest traffic gets.
+
+Real traffic is more uneven than any one model allows. So each detector keeps a histogram of the
+levels at which its runs have peaked, and puts its limit where that tail reaches the wanted rate
+of false alerts. Attacks peak far beyond the end of the tail, so they do not move the limit.
+"""
+
+import numpy as np
+
+from stream_te.columns.compiled import Array, inlined
+from stream_te.core.formulas import log
+
+# A detector's finding at one query. `track` says what it watches, and `code` whom it suspects.
+HIT = np.dtype(
+    [("track", "i4"), ("code", "i4"), ("query", "i8"), ("observed", "i8"), ("expected", "f8")]
+)
+
+FAST, SLOW = range(2)
+TOP_LEVEL = 31
+LEVEL_BITS = (1 << 20) - 1
+"""A note on an application holds, for each span, its run's level and that run's earlier peak."""
+
+_THIN = 3
+_PRIOR_RUNS = 10.0
+_PRIOR_DECAY = 0.12
+_SLOWEST_DECAY = 0.6
+_PRIOR_APPLICATIONS = 1_000
+
+
+def no_peaks(tracks: int) -> Array:
+    """`peaks[track, span, block, level]`, the current block of time first."""
+    return np.zeros((tracks, 2, 2, TOP_LEVEL + 1), np.int64)
+
+
+@inlined
+def note_of(span: int, level: int, earlier_peak: int) -> int:
+    return (level | earlier_peak << 5) << (10 * span)
+
+
+@inlined
+def level_of(note: int, span: int) -> int:
+    return (note >> (10 * span)) & TOP_LEVEL
+
+
+@inlined
+def count_peaks(peaks: Array, track: int, note: int) -> None:
+    """A run that climbs moves from its old peak to its new one."""
+    for span in range(2):
+        level, earlier_peak = level_of(note, span), level_of(note >> 5, span)
+        if level > earlier_peak:
+            peaks[track, span, 0, level] += 1
+            peaks[track, span, 0, earlier_peak] -= 1
+
+
+@inlined
+def limit(peaks: Array, track: int, span: int, applications: int, rate: float) -> float:
+    """The level that honest runs reach `rate` times per application."""
+    level = here = below = further_below = 0
+    while level == 0 or (here >= _THIN and level < TOP_LEVEL):
+        level, below, further_below = level + 1, here, below
+        here = max(peaks[track, span, 0, level] + peaks[track, span, 1, level], 0)
+    upper = (here if below else 0) + (below if further_below else 0)
+    decay = (upper + _PRIOR_RUNS * _PRIOR_DECAY) / (below + further_below + _PRIOR_RUNS)
+    reached = (here + 1) / (applications + _PRIOR_APPLICATIONS)
+    return level + log(rate / reached) / log(min(decay, _SLOWEST_DECAY))
+
+
+@inlined
+def contrast(hits: float, tries: float, usual_hits: float, usual_tries: float) -> float:
+    """The log-likelihood ratio of two rates against one. Its tail falls about e-fold per unit."""
+    rate, total = (hits + usual_hits) / (tries + usual_tries), 0.0
+    for cell in range(4):
+        count, size = (hits, tries) if cell < 2 else (usual_hits, usual_tries)
+        seen, due = (size - count, size * (1 - rate)) if cell & 1 else (count, size * rate)
+        if seen > 0:
+            total += seen * log(seen / due)
+    return total

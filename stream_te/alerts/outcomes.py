@@ -1,0 +1,164 @@
+"""A category's labels turn worse than its own window led one to expect.
+
+This is a Bernoulli CUSUM for doubled odds. A run lasts while its log-likelihood ratio is above
+zero, and is held against the window as it stood when the run began. That window is a sample too,
+so the run trips only if the two differ by more than both their errors allow.
+"""
+
+import numpy as np
+
+from stream_te.alerts.evidence import HIT, contrast
+from stream_te.columns.batches import NO_TIME
+from stream_te.columns.compiled import Array, inlined, kernel, prefetch, with_room
+from stream_te.core.formulas import log
+from stream_te.core.tape import Tape
+
+# Tallies are packed as on a tape. `slot` is the category's place among the runs, or 0 for none.
+_CATEGORY = np.dtype([("window", "i8"), ("news", "i8"), ("slot", "i4"), ("listed", "i4")])
+# A CUSUM has no far edge. So two run side by side and start afresh in turn, and the older speaks.
+_RUN = np.dtype([("block", "i8"), ("usual", "i8"), ("tally", "i8")])
+
+_LEAST_BASELINE = 30
+_LN_ODDS_RATIO = 0.6931471805599453
+# Under a steady bad rate, about this many runs per bad label get a contrast of h, times exp(-h).
+_RUNS_PER_BAD = 0.1
+
+
+class Outcomes:
+    """Track `j` is the column `columns[j]`, whose window is lane 0 less the lane `edges[j]`."""
+
+    def __init__(self, columns: Array, edges: Array, block_length: int, rate: float) -> None:
+        self._columns, self._edges = columns, edges
+        self._block_length, self._rate = block_length, rate
+        self._categories = np.zeros(0, _CATEGORY)
+        self._runs, self._slots = np.zeros((1, 2), _RUN), 1
+        self._listed = np.zeros((0, len(columns)), np.int32)
+        self._listed_counts = np.zeros(len(columns), np.int64)
+        self.clock = NO_TIME
+
+    def scan(self, tape: Tape, codes: Array, categories: int) -> tuple[Array, Array]:
+        """Hits, and the clock at each query.
+
+        Changes are summed until the cutoff is further than it has ever been. Whatever it undid by
+        going back it has then done again, so no label counts twice.
+        """
+        clocks = np.maximum.accumulate(np.maximum(tape.times, self.clock))
+        words, waiting = tape.ops["word"], int(self._listed_counts.max())
+        is_label = words == 0
+        most = min(waiting + int(np.count_nonzero(is_label)), categories)
+        self._categories = with_room(self._categories, len(self._categories), categories)
+        self._listed = with_room(self._listed, waiting, most)
+        self._runs = with_room(self._runs, self._slots, self._slots + most * len(self._columns))
+        for edge in set(self._edges.tolist()):
+            is_label |= words == edge
+        chosen = is_label.nonzero()[0]
+        hits = np.empty((waiting + len(chosen)) * len(self._columns), HIT)
+        count, self._slots = _scan(
+            tape.ops.take(chosen), chosen.searchsorted(tape.ends), clocks, self.clock, codes,
+            self._columns, self._edges, self._block_length, self._rate, self._categories,
+            self._listed, self._listed_counts, self._runs, self._slots, hits,
+        )  # fmt: skip
+        if len(clocks):
+            self.clock = int(clocks[-1])
+        return hits[:count], clocks
+
+    def remembered(self, categories: int) -> Array:
+        self._categories = with_room(self._categories, len(self._categories), categories)
+        own = self._categories[:categories]
+        running = (
+            self._runs["block"][own["slot"]].max(axis=1) >= self.clock // self._block_length - 1
+        )
+        kept: Array = (own["window"] != 0) | (own["listed"] != 0) | (running & (own["slot"] > 0))
+        return kept
+
+    def retain(self, keep: Array, codes: Array) -> None:
+        self._categories = self._categories[: len(keep)][keep]
+        slots = self._categories["slot"]
+        watched = slots.nonzero()[0]
+        self._runs, self._slots = self._runs[np.append(0, slots[watched])], 1 + len(watched)
+        slots[watched] = np.arange(1, self._slots)
+        for track, count in enumerate(self._listed_counts.tolist()):
+            self._listed[:count, track] = codes[self._listed[:count, track]]
+
+
+@inlined
+def _unpack(tally: int) -> tuple[int, int]:
+    """A count and a sum, either of which may be below zero."""
+    total = (tally + (1 << 31)) >> 32
+    return tally - (total << 32), total
+
+
+@inlined
+def _extend(runs: Array, slot: int, block: int, usual: int, news: int) -> tuple[int, int]:
+    """Add labels to both runs. Returns the older one's baseline and tally."""
+    for start in (block, block - 1):
+        run = runs[slot, start & 1]
+        if run.block != start or run.tally == 0:
+            run.block, run.usual, run.tally = start, usual, 0
+        run.tally += news
+        count, bads = _unpack(run.tally)
+        usual_count, usual_bads = _unpack(run.usual)
+        if (
+            usual_count < _LEAST_BASELINE
+            or bads <= 0
+            or bads * _LN_ODDS_RATIO <= count * log(1 + (usual_bads + 0.5) / (usual_count + 1))
+        ):
+            run.tally = 0
+    return run.usual, run.tally
+
+
+@kernel
+def _scan(
+    ops: Array, ends: Array, clocks: Array, first_clock: int, codes: Array, columns: Array,
+    edges: Array, block_length: int, rate: float, categories: Array, listed: Array,
+    listed_counts: Array, runs: Array, slots: int, hits: Array,
+) -> tuple[int, int]:  # fmt: skip
+    found = 0
+    for track in range(len(columns)):
+        column, edge, waiting = columns[track], edges[track], listed_counts[track]
+        done, clock = 0, first_clock
+        for query in range(len(ends) + 1):
+            stop = ends[query] if query < len(ends) else len(ops)
+            while done < stop:
+                if done + 32 < len(ops):
+                    prefetch(codes, ops[done + 32].row)
+                    prefetch(categories, codes[ops[done + 16].row, column])
+                op = ops[done]
+                done += 1
+                code = codes[op.row, column]
+                category = categories[code]
+                if op.word == edge:
+                    category.window -= op.delta
+                elif op.word == 0:
+                    category.news += op.delta
+                    if not category.listed:
+                        category.listed, listed[waiting, track] = 1, code
+                        waiting += 1
+            if query == len(ends) or clocks[query] == clock:
+                continue
+            clock = clocks[query]
+            while waiting:
+                waiting -= 1
+                category = categories[listed[waiting, track]]
+                window, news = category.window, category.news
+                category.window, category.news, category.listed = window + news, 0, 0
+                if not category.slot and _unpack(window)[0] >= _LEAST_BASELINE:
+                    category.slot = slots
+                    slots += 1
+                if not category.slot or not news:
+                    continue
+                usual, tally = _extend(runs, category.slot, clock // block_length, window, news)
+                if not tally or _unpack(news)[1] <= 0:
+                    continue
+                (count, bads), (usual_count, usual_bads) = _unpack(tally), _unpack(usual)
+                # A correction is a bad that brings no new loan.
+                count = max(count, bads)
+                expected = (usual_bads + 0.5) / (usual_count + 1)
+                score = contrast(float(bads), float(count), usual_bads + 0.5, usual_count + 1.0)
+                if bads > count * expected and score >= log(_RUNS_PER_BAD * expected / rate):
+                    hit = hits[found]
+                    hit.track, hit.code, hit.query = track, listed[waiting, track], query
+                    hit.observed, hit.expected = bads, count * expected
+                    found += 1
+        listed_counts[track] = waiting
+    return found, slots
