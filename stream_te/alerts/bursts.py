@@ -9,11 +9,11 @@ import numpy as np
 from stream_te.alerts.evidence import (
     FAST,
     HIT,
-    LEVEL_BITS,
+    FIRST_SPARE_BIT,
     SLOW,
     TOP_LEVEL,
     contrast,
-    count_peaks,
+    count_peak,
     level_of,
     limit,
     no_peaks,
@@ -21,6 +21,7 @@ from stream_te.alerts.evidence import (
 )
 from stream_te.alerts.recent import Recent, Stretch
 from stream_te.columns.compiled import Array, inlined, kernel, prefetch, with_room
+from stream_te.core.formulas import log
 
 # The number of the newest application, where the instants of the last four started, and counts
 # for the block of the newest and the one before: of all, and of those that were part of an attack.
@@ -33,15 +34,16 @@ _CATEGORY = np.dtype(
     ],
     align=True,
 )
-UNSEEN = LEVEL_BITS + 1
-_ATTACK = 2 * UNSEEN
+_UNSEEN, _ATTACK, _IS_HIT = (FIRST_SPARE_BIT << bit for bit in range(3))
 
 _LONGEST_RUN = 64
 _LEAST_BASELINE = 50
 _LEAST_ODDS_RATIO = 2.5
 # However long its history, a share is known no better than from this many applications.
-_MOST_CERTAINTY = 30.0
-_LOWEST_LIMIT = 3.0
+_MOST_CERTAINTY = 12.0
+# A level is two units of contrast. Steady traffic needs a limit of about ln(this / rate) units.
+_RUNS_PER_APPLICATION = 0.15
+_USUAL_DECAY = 0.2
 
 
 class Bursts:
@@ -63,9 +65,9 @@ class Bursts:
         recent = self._recent
         hits = np.empty(2 * self._features * (stretch.stop - stretch.start), HIT)
         count = _scan(
-            *stretch, self._fast, self._rate, recent["times"], recent["starts"], recent["reaches"],
+            *stretch, self._fast, self._rate, recent["entries"],
             recent["codes"], recent["burst_links"], recent["burst_notes"],
-            self._records, self.peaks, hits,
+            self._records, self.peaks, np.empty(stretch.stop - stretch.start + 1, np.uint32), hits,
         )  # fmt: skip
         return hits[:count]
 
@@ -74,7 +76,7 @@ class Bursts:
         if track < self._features:
             return self._recent["codes"][track, entries]
         return np.where(
-            self._recent["burst_notes"][track - self._features, entries] & UNSEEN, 0, -1
+            self._recent["burst_notes"][track - self._features, entries] & _UNSEEN, 0, -1
         )
 
     def remembered(self, categories: int) -> Array:
@@ -99,27 +101,28 @@ def _is_dense(applications: int, count: int, total: int) -> bool:
 
 @inlined
 def _best_runs(
-    track: int, entry: int, pending: int, newest: int, count: int, total: int, skips: int,
-    fast: int, times: Array, starts: Array, reaches: Array, links: Array, notes: Array,
+    at: int, newest: int, count: int, total: int, skips: int,
+    fast: int, entries: Array, links: Array, notes: Array,
 ) -> tuple[float, float, int, int, float]:  # fmt: skip
     """The best score in each span, a note of their levels, and the best run's observed and expected.
 
     A run is taken out of the baseline that it is held against. Entries noted with `skips` are
     out of `count` already.
     """
-    oldest, other = entry - reaches[entry], newest
+    entry = entries[at]
+    oldest, other = at - entry.reach, newest
     fast_score = slow_score = best_expected = 0.0
     run = best_run = fast_peak = slow_peak = 0
     for _ in range(_LONGEST_RUN):
         if other < oldest:
             break
-        start, note, age = other - starts[other], notes[track, other], times[entry] - times[other]
-        other -= links[track, other]
+        start, note, age = other - entries[other].start, notes[other], entry.time - entries[other].time
+        other -= links[other]
         if age <= 0 or start < oldest:
             continue
         run += 1
         count -= (note & skips) == 0
-        tries = pending - start
+        tries = at - entry.instant - start
         usual, usual_tries = max(count, 0) + 0.5, total - tries + 1.0
         if usual_tries < max(_LEAST_BASELINE, tries, usual + 1):
             break
@@ -144,80 +147,65 @@ def _best_runs(
 
 @kernel
 def _scan(
-    first_pending: int, start: int, stop: int, ends_block: bool, first: int, block: int,
-    baseline: int, fast: int, rate: float, times: Array, starts: Array, reaches: Array,
-    codes: Array, links: Array, notes: Array, records: Array, peaks: Array, hits: Array,
+    start: int, stop: int, first: int, block: int, baseline: int, fast: int, rate: float,
+    entries: Array, codes: Array, all_links: Array, all_notes: Array, records: Array, peaks: Array,
+    unseen: Array, hits: Array,
 ) -> int:  # fmt: skip
-    features, found = len(codes), 0
-    for feature in range(features):
-        pending = first_pending
-        for entry in range(start, stop + ends_block):
-            if entry == stop or times[entry] != times[pending]:
-                instant = first + pending
-                while pending < entry:
-                    track, slot = feature, features + codes[feature, pending]
-                    while True:
-                        record, note = records[slot], notes[track, pending]
-                        newest = record.newest
-                        if note & LEVEL_BITS and newest < instant:
-                            count_peaks(peaks, track, note)
-                        same, adjoins = newest >= block, newest >= baseline
-                        before = record.count_before if same else record.count * adjoins
-                        record.count, record.count_before = record.count * same + 1, before
-                        if record.attack | record.attack_before | (note & _ATTACK):
-                            marked = record.attack_before if same else record.attack * adjoins
-                            attack = record.attack * same + (note & _ATTACK != 0)
-                            record.attack, record.attack_before = min(attack, 0xFFFF), marked
-                        record.newest = first + pending
-                        links[track, pending] = first + pending - newest
-                        record.start4, record.start3 = record.start3, record.start2
-                        record.start2 = record.start1
-                        record.start1 = first + pending - starts[pending]
-                        if not note & UNSEEN:
-                            break
-                        track, slot = features + feature, feature
-                    pending += 1
-                if entry == stop:
-                    break
-            if entry + 12 < stop:
-                prefetch(records, features + codes[feature, entry + 12])
-            track, code = feature, codes[feature, entry]
-            slot, total = features + code, first + pending - baseline
-            while True:
-                record, note = records[slot], 0
-                same, adjoins = record.newest >= block, record.newest >= baseline
-                count = (record.count + record.count_before * same) * adjoins
-                attack = record.attack + record.attack_before * same
-                gap = first + pending - record.start4
-                in_reach = record.start4 >= max(first + entry - reaches[entry], 1)
+    features, found, unseen_count = len(codes), 0, 0
+    lowest_limit = log(_RUNS_PER_APPLICATION / rate) / 2 - 1
+    for turn in range(2 * features):
+        feature, is_group = turn >> 1, turn & 1
+        track = feature + features * is_group
+        own, links, notes = codes[feature], all_links[track], all_notes[track]
+        members, unseen_count = (unseen_count if is_group else stop - start), 0
+        for member in range(members):
+            # Unsigned indexes spare the test for one that counts from the end.
+            at = unseen[member] if is_group else np.uint32(start + member)
+            prefetch(records, features + own[np.uint32(min(at + 12, stop - 1))])
+            record = records[np.uint32(feature if is_group else features + own[at])]
+            entry, number, newest = entries[at], first + at, record.newest
+            same, adjoins, instant = newest >= block, newest >= baseline, number - entry.instant
+            current = record.count * same
+            before = record.count_before if same else record.count * adjoins
+            count, total, gap = current + before, instant - baseline, instant - record.start4
+            in_reach = record.start4 >= number - entry.reach
+            note = _UNSEEN * (count == 0)
+            was_attacked = record.attack | record.attack_before != 0
+            if (in_reach & _is_dense(gap, count, total)) | (newest >= instant) | was_attacked:
+                if not same:
+                    record.attack, record.attack_before = 0, record.attack * adjoins
+                attack, skips, observed, expected = record.attack + record.attack_before, 0, 1, 1.0
+                if newest >= instant:
+                    # The first of its category at an instant is judged for all.
+                    note, in_reach = notes[newest - first], False
                 # Attacks are marked against all history, and then left out of it. Were they marked
                 # against what is left, every verdict would depend on all the earlier ones.
-                skips = 0
-                while in_reach & _is_dense(gap, count - attack, total):
+                while in_reach:
                     usual = count - attack if skips else count
                     if _is_dense(gap, usual, total):
                         fast_score, slow_score, levels, observed, expected = _best_runs(
-                            track, entry, pending, record.newest - first, usual, total, skips,
-                            fast, times, starts, reaches, links, notes,
+                            np.int64(at), newest - first, usual, total, skips, fast, entries, links, notes
                         )  # fmt: skip
                         trips = False
                         for span in range(2):
                             score = slow_score if span else fast_score
-                            if score >= _LOWEST_LIMIT:
-                                trips |= score >= limit(peaks, track, span, total, rate)
-                        if not skips:
-                            note = levels | _ATTACK * trips
-                        if trips and (skips or not attack):
-                            hit = hits[found]
-                            hit.track, hit.code, hit.query = track, code, entry
-                            hit.observed, hit.expected = observed, expected
-                            found += 1
-                    if skips or not attack:
-                        break
-                    skips = _ATTACK
-                if count or track != feature:
-                    notes[track, entry] = note
-                    break
-                notes[track, entry] = note | UNSEEN
-                track, code, slot = features + feature, 0, feature
+                            if score >= 1:
+                                count_peak(peaks, track, span, 0 if skips else levels, entry.time)
+                                trips |= score >= lowest_limit and score >= limit(
+                                    peaks, track, span, total, rate, _USUAL_DECAY
+                                )
+                        note |= _IS_HIT * trips if skips or not attack else 0
+                        note |= 0 if skips else levels | _ATTACK * trips
+                    in_reach, skips = attack > 0 and not skips, _ATTACK
+                record.attack = min(record.attack + (note & _ATTACK != 0), 0xFFFF)
+                if note & _IS_HIT:
+                    hit = hits[found]
+                    hit.track, hit.code, hit.query = track, (0 if is_group else own[at]), at
+                    hit.observed, hit.expected = observed, expected
+                    found += 1
+            record.newest, record.count, record.count_before = number, current + 1, before
+            record.start4, record.start3, record.start2 = record.start3, record.start2, record.start1
+            record.start1, links[at], notes[at] = number - entry.start, number - newest, note
+            unseen[np.uint32(unseen_count)] = at
+            unseen_count += note & _UNSEEN != 0
     return found

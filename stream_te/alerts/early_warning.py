@@ -64,6 +64,7 @@ class LoanWatch:
         counted, before = (tape.statuses != ASKED_AGAIN).nonzero()[0], self._outcomes.clock
         added = self._loans.add(tape.rows[counted], tape.times[counted], before, len(codes))
         review = Review(tape, added, counted)
+        labels = (tape.ops["word"] == 0).nonzero()[0]
         hits, clocks = self._outcomes.scan(tape, codes, self._categories.size)
         turns = self._episodes.follow(hits, tape.times, clocks) if len(clocks) else None
         for episode, closes in turns.published(tape.statuses != HISTORY) if turns else ():
@@ -74,27 +75,23 @@ class LoanWatch:
             review.alerts.append(alert)
             if not closes:
                 earlier = added.start + int(counted.searchsorted(query))
-                loans = self._loans.in_category(
-                    codes[:, watched.column],
-                    code,
-                    earlier,
-                    alert.clock,
-                    tape.ops[: tape.ends[query]],
-                )
+                self._loans.close(tape.ops["row"][labels[labels < tape.ends[query]]])
+                loans = self._loans.in_category(codes[:, watched.column], code, earlier, alert.clock)
                 samples = _samples(self._loans.rows[loans], codes, watched.other_columns)
                 review.inquiries.append(_Inquiry(alert, track, query, loans, *samples))
-        self._loans.close(tape)
+        self._loans.close(tape.ops["row"][labels])
         if review.inquiries:
             _add_queries(review)
         return review
 
     def warn(self, review: Review, floats: Array) -> list[Warned]:
         """`floats` are the values for the review's tape."""
-        encodings, loans, warned, used = floats[self._encodings], self._loans, [], 0
-        own = np.delete(encodings, review.extra, axis=1) if len(review.extra) else encodings
-        loans.encodings[review.loans] = own.T[review.counted]
+        loans, warned, used = self._loans, [], 0
+        own = review.counted + (review.extra - np.arange(len(review.extra))).searchsorted(review.counted, "right")
+        for track, row in enumerate(self._encodings):
+            loans.encodings[review.loans, track] = floats[row].take(own)
         for inquiry in review.inquiries:
-            now = encodings[inquiry.track, review.extra[used : used + len(inquiry.samples)]]
+            now = floats[self._encodings[inquiry.track], review.extra[used : used + len(inquiry.samples)]]
             used += len(inquiry.samples)
             rows, times = loans.rows[inquiry.loans], loans.times[inquiry.loans]
             then = loans.encodings[inquiry.loans, inquiry.track]
@@ -126,7 +123,6 @@ def _samples(rows: Array, codes: Array, columns: list[int]) -> tuple[Array, Arra
 
 def _add_queries(review: Review) -> None:
     """Ask for the samples just before their alerts' queries, as history, which is not served."""
-    review.inquiries.sort(key=lambda inquiry: inquiry.query)
     tape, inquiries = review.tape, review.inquiries
     places = np.repeat([i.query for i in inquiries], [len(i.samples) for i in inquiries])
     review.extra = places + np.arange(len(places))

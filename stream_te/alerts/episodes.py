@@ -35,9 +35,10 @@ class Turns:
     flagged_queries: Array
 
     def published(self, live: Array) -> Iterator[tuple[np.void, bool]]:
-        """Each episode that opened or closed at a `live` query, and whether it closed."""
+        """Each episode that opened at a `live` query, in order, and then each that closed."""
         for episodes, closes in ((self.opened, False), (self.closed, True)):
-            for episode in episodes[live[episodes["query"]]]:
+            shown = episodes[live[episodes["query"]]]
+            for episode in shown[np.argsort(shown["query"])]:
                 yield episode, closes
 
 

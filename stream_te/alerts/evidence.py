@@ -17,19 +17,24 @@ HIT = np.dtype(
 
 FAST, SLOW = range(2)
 TOP_LEVEL = 31
-LEVEL_BITS = (1 << 20) - 1
-"""A note on an application holds, for each span, its run's level and that run's earlier peak."""
+FIRST_SPARE_BIT = 1 << 20
+"""Below this, a note on an application has each span's level and the earlier peak of its run."""
 
+_INSTANT, _BLOCK, _BLOCK_BEFORE = range(3)
 _THIN = 3
-_PRIOR_RUNS = 10.0
-_PRIOR_DECAY = 0.12
+_PRIOR_RUNS = 30.0
 _SLOWEST_DECAY = 0.6
 _PRIOR_APPLICATIONS = 1_000
 
 
 def no_peaks(tracks: int) -> Array:
-    """`peaks[track, span, block, level]`, the current block of time first."""
-    return np.zeros((tracks, 2, 2, TOP_LEVEL + 1), np.int64)
+    """`peaks[track, span, age, level]`. Level 0 is no peak; one such cell names the instant."""
+    return np.zeros((tracks, 2, 3, TOP_LEVEL + 1), np.int64)
+
+
+def pass_blocks(peaks: Array, blocks: int) -> None:
+    peaks[:, :, _BLOCK_BEFORE] = (peaks[:, :, _BLOCK] + peaks[:, :, _INSTANT]) * (blocks == 1)
+    peaks[:, :, _BLOCK] = peaks[:, :, _INSTANT] = 0
 
 
 @inlined
@@ -43,24 +48,31 @@ def level_of(note: int, span: int) -> int:
 
 
 @inlined
-def count_peaks(peaks: Array, track: int, note: int) -> None:
-    """A run that climbs moves from its old peak to its new one."""
-    for span in range(2):
-        level, earlier_peak = level_of(note, span), level_of(note >> 5, span)
-        if level > earlier_peak:
-            peaks[track, span, 0, level] += 1
-            peaks[track, span, 0, earlier_peak] -= 1
+def count_peak(peaks: Array, track: int, span: int, note: int, instant: int) -> None:
+    """A run that climbs moves from its old peak to its new one, for later instants to see."""
+    if peaks[track, span, _INSTANT, 0] != instant:
+        for level in range(1, TOP_LEVEL + 1):
+            peaks[track, span, _BLOCK, level] += peaks[track, span, _INSTANT, level]
+            peaks[track, span, _INSTANT, level] = 0
+    level, earlier_peak = level_of(note, span), level_of(note >> 5, span)
+    if level > earlier_peak:
+        peaks[track, span, _INSTANT, level] += 1
+        peaks[track, span, _INSTANT, earlier_peak] -= 1
+    peaks[track, span, _INSTANT, 0] = instant
 
 
 @inlined
-def limit(peaks: Array, track: int, span: int, applications: int, rate: float) -> float:
-    """The level that honest runs reach `rate` times per application."""
+def limit(peaks: Array, track: int, span: int, applications: int, rate: float, usual_decay: float) -> float:
+    """The level that honest runs reach `rate` times per application.
+
+    Until there are many runs, each level is taken to have `usual_decay` times those of the last.
+    """
     level = here = below = further_below = 0
     while level == 0 or (here >= _THIN and level < TOP_LEVEL):
         level, below, further_below = level + 1, here, below
-        here = max(peaks[track, span, 0, level] + peaks[track, span, 1, level], 0)
+        here = max(peaks[track, span, _BLOCK, level] + peaks[track, span, _BLOCK_BEFORE, level], 0)
     upper = (here if below else 0) + (below if further_below else 0)
-    decay = (upper + _PRIOR_RUNS * _PRIOR_DECAY) / (below + further_below + _PRIOR_RUNS)
+    decay = (upper + _PRIOR_RUNS * usual_decay) / (below + further_below + _PRIOR_RUNS)
     reached = (here + 1) / (applications + _PRIOR_APPLICATIONS)
     return level + log(rate / reached) / log(min(decay, _SLOWEST_DECAY))
 

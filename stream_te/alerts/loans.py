@@ -3,7 +3,6 @@
 import numpy as np
 
 from stream_te.columns.compiled import Array, renumbering, with_room
-from stream_te.core.tape import Tape
 
 _FEW = 1_024
 
@@ -27,14 +26,12 @@ class OpenLoans:
         self.rows[added], self.times[added], self._size = rows, times, added.stop
         return added
 
-    def in_category(self, codes: Array, code: int, stop: int, clock: int, ops: Array) -> Array:
-        """Which of the first `stop` loans have this code, and are still open after `ops`."""
-        loans = self._open(np.flatnonzero(codes[self.rows[:stop]] == code), clock)
-        still_open: Array = loans[~np.isin(self.rows[loans], _labelled_by(ops))]
-        return still_open
+    def in_category(self, codes: Array, code: int, stop: int, clock: int) -> Array:
+        """Which of the first `stop` loans have this code, and are open."""
+        return self._open(np.flatnonzero(codes[self.rows[:stop]] == code), clock)
 
-    def close(self, tape: Tape) -> None:
-        self._labelled[_labelled_by(tape.ops)] = True
+    def close(self, rows: Array) -> None:
+        self._labelled[rows] = True
 
     def retain_rows(self, keep: Array) -> None:
         self._keep(np.flatnonzero(keep[self.rows[: self._size]]), 0)
@@ -54,8 +51,3 @@ class OpenLoans:
             with_room(array.take(loans, axis=0), len(loans), room)
             for array in (self.rows, self.times, self.encodings)
         )
-
-
-def _labelled_by(ops: Array) -> Array:
-    rows: Array = ops["row"][ops["word"] == 0]
-    return rows

@@ -13,15 +13,18 @@ from stream_te.columns.compiled import Array, inlined, kernel, prefetch, with_ro
 from stream_te.core.formulas import log
 from stream_te.core.tape import Tape
 
-# Tallies are packed as on a tape. `slot` is the category's place among the runs, or 0 for none.
-_CATEGORY = np.dtype([("window", "i8"), ("news", "i8"), ("slot", "i4"), ("listed", "i4")])
+# Tallies are packed as on a tape. `slot` is the category's place among the runs, and `listed` its
+# place in the list of those with news. Both count from 1.
+_CATEGORY = np.dtype([("window", "i8"), ("slot", "i4"), ("listed", "i4")])
+_NEWS = np.dtype([("code", "i8"), ("tally", "i8")])
 # A CUSUM has no far edge. So two run side by side and start afresh in turn, and the older speaks.
-_RUN = np.dtype([("block", "i8"), ("usual", "i8"), ("tally", "i8")])
+# `cost` is what each label takes off the log-likelihood ratio.
+_RUN = np.dtype([("block", "i8"), ("usual", "i8"), ("tally", "i8"), ("cost", "f8")])
 
 _LEAST_BASELINE = 30
 _LN_ODDS_RATIO = 0.6931471805599453
-# Under a steady bad rate, about this many runs per bad label get a contrast of h, times exp(-h).
-_RUNS_PER_BAD = 0.1
+# Under a steady bad rate, about this many runs per label get a score of h, times exp(-h).
+_RUNS_PER_LABEL = 0.01
 
 
 class Outcomes:
@@ -29,10 +32,10 @@ class Outcomes:
 
     def __init__(self, columns: Array, edges: Array, block_length: int, rate: float) -> None:
         self._columns, self._edges = columns, edges
-        self._block_length, self._rate = block_length, rate
+        self._block_length, self._limit = block_length, log(_RUNS_PER_LABEL / rate)
         self._categories = np.zeros(0, _CATEGORY)
         self._runs, self._slots = np.zeros((1, 2), _RUN), 1
-        self._listed = np.zeros((0, len(columns)), np.int32)
+        self._listed = np.zeros((0, len(columns)), _NEWS)
         self._listed_counts = np.zeros(len(columns), np.int64)
         self.clock = NO_TIME
 
@@ -55,7 +58,7 @@ class Outcomes:
         hits = np.empty((waiting + len(chosen)) * len(self._columns), HIT)
         count, self._slots = _scan(
             tape.ops.take(chosen), chosen.searchsorted(tape.ends), clocks, self.clock, codes,
-            self._columns, self._edges, self._block_length, self._rate, self._categories,
+            self._columns, self._edges, self._block_length, self._limit, self._categories,
             self._listed, self._listed_counts, self._runs, self._slots, hits,
         )  # fmt: skip
         if len(clocks):
@@ -78,7 +81,8 @@ class Outcomes:
         self._runs, self._slots = self._runs[np.append(0, slots[watched])], 1 + len(watched)
         slots[watched] = np.arange(1, self._slots)
         for track, count in enumerate(self._listed_counts.tolist()):
-            self._listed[:count, track] = codes[self._listed[:count, track]]
+            listed = self._listed["code"][:count, track]
+            listed[:] = codes[listed]
 
 
 @inlined
@@ -89,34 +93,36 @@ def _unpack(tally: int) -> tuple[int, int]:
 
 
 @inlined
-def _extend(runs: Array, slot: int, block: int, usual: int, news: int) -> tuple[int, int]:
-    """Add labels to both runs. Returns the older one's baseline and tally."""
-    for start in (block, block - 1):
-        run = runs[slot, start & 1]
-        if run.block != start or run.tally == 0:
-            run.block, run.usual, run.tally = start, usual, 0
-        run.tally += news
-        count, bads = _unpack(run.tally)
-        usual_count, usual_bads = _unpack(run.usual)
-        if (
-            usual_count < _LEAST_BASELINE
-            or bads <= 0
-            or bads * _LN_ODDS_RATIO <= count * log(1 + (usual_bads + 0.5) / (usual_count + 1))
-        ):
-            run.tally = 0
-    return run.usual, run.tally
+def _rate(tally: int) -> float:
+    count, bads = _unpack(tally)
+    return (bads + 0.5) / (count + 1)
+
+
+@inlined
+def _extend(runs: Array, slot: int, block: int, usual: int, news: int) -> float:
+    """Add labels to both runs. Returns the older one's log-likelihood ratio."""
+    starts, ratio = _unpack(news)[1] > 0 and _unpack(usual)[0] >= _LEAST_BASELINE, 0.0
+    for age in range(2):
+        run = runs[slot, (block - age) & 1]
+        tally = run.tally * (run.block == block - age)
+        if starts and not tally:
+            run.block, run.usual, run.cost = block - age, usual, log(1 + _rate(usual))
+        count, bads = _unpack(tally + news)
+        ratio = (bads * _LN_ODDS_RATIO - count * run.cost) * (starts | (tally != 0)) * (bads > 0)
+        run.tally = (tally + news) * (ratio > 0)
+    return float(ratio)
 
 
 @kernel
 def _scan(
     ops: Array, ends: Array, clocks: Array, first_clock: int, codes: Array, columns: Array,
-    edges: Array, block_length: int, rate: float, categories: Array, listed: Array,
+    edges: Array, block_length: int, limit: float, categories: Array, listed: Array,
     listed_counts: Array, runs: Array, slots: int, hits: Array,
 ) -> tuple[int, int]:  # fmt: skip
     found = 0
     for track in range(len(columns)):
         column, edge, waiting = columns[track], edges[track], listed_counts[track]
-        done, clock = 0, first_clock
+        done, clock, block, block_end = 0, first_clock, 0, NO_TIME
         for query in range(len(ends) + 1):
             stop = ends[query] if query < len(ends) else len(ops)
             while done < stop:
@@ -127,38 +133,42 @@ def _scan(
                 done += 1
                 code = codes[op.row, column]
                 category = categories[code]
-                if op.word == edge:
-                    category.window -= op.delta
-                elif op.word == 0:
-                    category.news += op.delta
+                category.window -= op.delta * (op.word == edge)
+                if op.word == 0:
                     if not category.listed:
-                        category.listed, listed[waiting, track] = 1, code
+                        listed[waiting, track].code, listed[waiting, track].tally = code, 0
                         waiting += 1
+                        category.listed = waiting
+                    listed[category.listed - 1, track].tally += op.delta
             if query == len(ends) or clocks[query] == clock:
                 continue
             clock = clocks[query]
+            if clock >= block_end:
+                block = clock // block_length
+                block_end = (block + 1) * block_length
             while waiting:
                 waiting -= 1
-                category = categories[listed[waiting, track]]
-                window, news = category.window, category.news
-                category.window, category.news, category.listed = window + news, 0, 0
+                code, news = listed[waiting, track].code, listed[waiting, track].tally
+                category = categories[code]
+                window = category.window
+                category.window, category.listed = window + news, 0
                 if not category.slot and _unpack(window)[0] >= _LEAST_BASELINE:
                     category.slot = slots
                     slots += 1
                 if not category.slot or not news:
                     continue
-                usual, tally = _extend(runs, category.slot, clock // block_length, window, news)
-                if not tally or _unpack(news)[1] <= 0:
+                if _extend(runs, category.slot, block, window, news) < limit or _unpack(news)[1] <= 0:
                     continue
-                (count, bads), (usual_count, usual_bads) = _unpack(tally), _unpack(usual)
+                run = runs[category.slot, (block - 1) & 1]
+                (count, bads), (usual_count, usual_bads) = _unpack(run.tally), _unpack(run.usual)
                 # A correction is a bad that brings no new loan.
                 count = max(count, bads)
-                expected = (usual_bads + 0.5) / (usual_count + 1)
+                expected = count * _rate(run.usual)
                 score = contrast(float(bads), float(count), usual_bads + 0.5, usual_count + 1.0)
-                if bads > count * expected and score >= log(_RUNS_PER_BAD * expected / rate):
+                if bads > expected and score >= limit:
                     hit = hits[found]
-                    hit.track, hit.code, hit.query = track, listed[waiting, track], query
-                    hit.observed, hit.expected = bads, count * expected
+                    hit.track, hit.code, hit.query = track, code, query
+                    hit.observed, hit.expected = bads, expected
                     found += 1
         listed_counts[track] = waiting
     return found, slots

@@ -3,11 +3,10 @@
 import numpy as np
 
 from stream_te.alerts.evidence import (
-    FAST,
     HIT,
     SLOW,
     TOP_LEVEL,
-    count_peaks,
+    count_peak,
     level_of,
     limit,
     no_peaks,
@@ -21,6 +20,7 @@ from stream_te.columns.text import Text
 
 _LONGEST_TRAIL = 128
 _FEWEST_VALUES = 4
+_USUAL_DECAY = 0.1
 _FEW_ENTITIES = 4_096
 
 
@@ -64,7 +64,7 @@ class Probing:
         recent = self._recent
         hits = np.empty(len(self.peaks) * (stretch.stop - stretch.start), HIT)
         count = _scan(
-            *stretch, self._fast, self._rate, recent["times"], recent["starts"], recent["reaches"],
+            *stretch, self._fast, self._rate, recent["entries"],
             recent["codes"], self._missing, recent["entities"], recent["entity_links"],
             recent["entity_skips"], recent["probing_notes"], self._newest, self.peaks,
             np.empty(TOP_LEVEL, np.int32), hits,
@@ -77,9 +77,9 @@ class Probing:
     def trail(self, track: int, entity: int, since: int, before: int, stop: int) -> list[Array]:
         """The times, categories and encodings of an entity's tries among the first `stop` entries."""
         recent, feature = self._recent, track % len(self._missing)
-        start = int(recent["clocks"][:stop].searchsorted(since))
+        start = recent.first_at(since)
         own = start + np.flatnonzero(self.subjects(track, slice(start, stop)) == entity)
-        times, codes = recent["times"][own], recent["codes"][feature, own]
+        times, codes = recent["entries"]["time"][own], recent["codes"][feature, own]
         tried = (since <= times) & (times < before) & (codes != self._missing[feature])
         return [times[tried], codes[tried], recent["encodings"][feature, own[tried]]]
 
@@ -111,30 +111,22 @@ class Probing:
 
 @kernel
 def _scan(
-    first_pending: int, start: int, stop: int, ends_block: bool, first: int, block: int,
-    baseline: int, fast: int, rate: float, times: Array, starts: Array, reaches: Array,
+    start: int, stop: int, first: int, block: int, baseline: int, fast: int, rate: float,
+    entries: Array,
     codes: Array, missing: Array, entities: Array, links: Array, skips: Array, notes: Array,
     newest: Array, peaks: Array, seen: Array, hits: Array,
 ) -> int:  # fmt: skip
     """`links` lead to an entity's previous entry, and `skips` to that of a previous instant."""
     features, found = len(codes), 0
     for field in range(len(entities)):
-        pending = first_pending
-        for entry in range(start, stop + ends_block):
-            if entry == stop or times[entry] != times[pending]:
-                while pending < entry:
-                    if skips[field, pending] <= reaches[pending]:
-                        for track in range(field * features, (field + 1) * features):
-                            count_peaks(peaks, track, notes[track, pending])
-                    pending += 1
-                if entry == stop:
-                    break
+        for entry in range(start, stop):
             if entry + 12 < stop:
                 prefetch(newest, entities[field, entry + 12])
-            entity, oldest = entities[field, entry], entry - reaches[entry]
+            entity, time = entities[field, entry], entries[entry].time
+            oldest, instant = entry - entries[entry].reach, entry - entries[entry].instant
             previous = oldest - 1 if entity == field else max(newest[entity] - first, oldest - 1)
             newest[entity], links[field, entry] = first + entry, entry - previous
-            if previous >= pending:
+            if previous >= instant:
                 previous -= skips[field, previous]
             skips[field, entry] = entry - previous
             if previous < oldest:
@@ -155,8 +147,8 @@ def _scan(
                 for span in range(2):
                     other, values, peak, is_new = previous, 0, 0, own != missing[feature]
                     while other >= last:
-                        age, code = times[entry] - times[other], codes[feature, other]
-                        if age > 0 and other - starts[other] >= oldest and (span or age <= fast):
+                        age, code = time - entries[other].time, codes[feature, other]
+                        if age > 0 and other - entries[other].start >= oldest and (span == SLOW or age <= fast):
                             peak = max(peak, level_of(notes[track, other], span))
                             is_new &= code != own
                             known = code == missing[feature] or values == len(seen)
@@ -166,9 +158,11 @@ def _scan(
                                 seen[values] = code
                                 values += 1
                         other -= links[field, other]
-                    note |= note_of(SLOW if span else FAST, max(values + is_new - 1, 0), peak)
+                    note |= note_of(span, max(values + is_new - 1, 0), peak)
+                    if values + is_new > 1:
+                        count_peak(peaks, track, span, note, time)
                     if values + is_new >= _FEWEST_VALUES:
-                        level = limit(peaks, track, span, first + pending - baseline, rate)
+                        level = limit(peaks, track, span, first + instant - baseline, rate, _USUAL_DECAY)
                         least = min(max(int(level) + 2, _FEWEST_VALUES), TOP_LEVEL)
                         if values + is_new >= least:
                             observed = max(observed, values, least)

@@ -1,5 +1,6 @@
 """The latest applications, in the order of their queries."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -15,40 +16,38 @@ _SPARE = 256
 class Stretch(NamedTuple):
     """Entries `[start:stop]` of one block of time, to be judged.
 
-    Applications at one instant must not see each other, so each is counted only once the time
-    has changed. Those from `pending` on still wait for that. If the stretch `ends_block`, they
-    wait no further. The baseline is the block that began at the number `block` and the one
-    before, which began at `baseline`.
+    The baseline is the block that began at the number `block` and the one before, which began at
+    `baseline`. `first` is the number of entry 0.
     """
 
-    pending: int
     start: int
     stop: int
-    ends_block: bool
     first: int
     block: int
     baseline: int
 
 
+# `clock` is the latest time so far. The others count entries back: to the first of those in a row
+# with this time, to where the clock reached this time, and to the first within the slow span.
+_ENTRY = np.dtype(
+    [("time", "i8"), ("clock", "i8"), ("instant", "i4"), ("start", "i4"), ("reach", "i4")], True
+)
+
+
 class Recent:
     """Entry `i` has the number `first + i`, which stays as entries leave. 0 stands for never.
 
-    The last axis of every array is the entry. `clocks` is the latest time so far. `starts` is how
-    many entries back the clock reached an entry's own time, and `reaches` how many lie within the
-    slow span. Detectors keep their own arrays in `arrays`.
+    The last axis of every array is the entry. Detectors keep their own arrays here too.
     """
 
     def __init__(self, settings: Alerts, features: int) -> None:
         self._slow, self._block_length = int(settings.slow), settings.baseline // 2
         self._kept_for = settings.slow + settings.quiet
         self.arrays: dict[str, Array] = {
-            "times": np.zeros(0, np.int64),
-            "clocks": np.zeros(0, np.int64),
-            "starts": np.zeros(0, np.int32),
-            "reaches": np.zeros(0, np.int32),
+            "entries": np.zeros(0, _ENTRY),
             "codes": np.zeros((features, 0), np.int32),
         }
-        self.size = self._pending = 0
+        self.size = 0
         self.first = self._block = self.baseline = 1
         self._block_index = self.clock = NO_TIME
 
@@ -58,37 +57,34 @@ class Recent:
     def track(self, name: str, tracks: int, kind: type) -> None:
         self.arrays[name] = np.zeros((tracks, 0), kind)
 
+    @property
+    def clocks(self) -> Array:
+        return self["entries"]["clock"][: self.size]
+
+    def first_at(self, clock: int) -> int:
+        # NumPy's search would first copy the column.
+        return bisect_left(self.clocks, clock)
+
     def add(self, times: Array, rows: Array, codes: Array, columns: Array) -> slice:
-        if self.size + len(times) > len(self["times"]):
+        if self.size + len(times) > len(self["entries"]):
             self._make_room(len(times))
-        _enter(
-            times, rows, codes, columns, self.size, self._slow,
-            self["times"], self["clocks"], self["starts"], self["reaches"], self["codes"],
-        )  # fmt: skip
-        added = slice(self.size, self.size + len(times))
-        self.size, self.clock = added.stop, int(self["clocks"][added.stop - 1])
-        return added
+        self.clock = _enter(
+            times, rows, codes, columns, self.size, self._slow, self["entries"], self["codes"]
+        )
+        self.size += len(times)
+        return slice(self.size - len(times), self.size)
 
     def stretches(self, added: slice) -> Iterator[tuple[Stretch, int]]:
         """New entries cut at the ends of blocks, each with how many blocks begin after it."""
-        start, clocks, times = added.start, self["clocks"][: self.size], self["times"]
-        while True:
-            stop, passed = self.size, 0
-            if self.clock // self._block_length != self._block_index:
-                end = max((self._block_index + 1) * self._block_length, NO_TIME)
-                stop = int(clocks.searchsorted(end))
-                passed = int(clocks[stop]) // self._block_length - self._block_index
-            numbers = (self.first, self._block, self.baseline)
-            yield Stretch(self._pending, start, stop, passed > 0, *numbers), passed
-            if not passed:
-                break
+        start = added.start
+        while self.clock // self._block_length != self._block_index:
+            stop = self.first_at((self._block_index + 1) * self._block_length)
+            passed = int(self.clocks[stop]) // self._block_length - self._block_index
+            yield Stretch(start, stop, self.first, self._block, self.baseline), passed
             self.baseline = self._block if passed == 1 else self.first + stop
             self._block, self._block_index = self.first + stop, self._block_index + passed
-            self._pending = start = stop
-        after = max(start - 1, 0)
-        changes = (times[after : stop - 1] != times[stop - 1]).nonzero()[0]
-        if len(changes):
-            self._pending = after + int(changes[-1]) + 1
+            start = stop
+        yield Stretch(start, self.size, self.first, self._block, self.baseline), 0
 
     def renumber(self) -> int:
         """Start the numbers anew, so that they fit 32 bits. Returns by how much they fell."""
@@ -99,7 +95,7 @@ class Recent:
         return fall
 
     def _make_room(self, count: int) -> None:
-        gone = int(self["clocks"][: self.size].searchsorted(self.clock - self._kept_for))
+        gone = self.first_at(self.clock - self._kept_for)
         size = self.size - gone
         room = size + size // 2 + count + _SPARE
         for name, old in self.arrays.items():
@@ -107,31 +103,39 @@ class Recent:
             new = old if fits else np.empty((*old.shape[:-1], room + count // 8), old.dtype)
             new[..., :size] = old[..., gone : self.size]
             self.arrays[name] = new
-        self.first, self.size, self._pending = self.first + gone, size, self._pending - gone
+        self.first, self.size = self.first + gone, size
 
 
 @kernel
 def _enter(
-    new_times: Array, rows: Array, row_codes: Array, columns: Array, size: int, slow: int,
-    times: Array, clocks: Array, starts: Array, reaches: Array, codes: Array,
-) -> None:  # fmt: skip
-    clock = clocks[size - 1] if size else NO_TIME
-    oldest = size - 1 - reaches[size - 1] if size else 0
-    for index in range(len(new_times)):
-        entry, time = size + index, new_times[index]
-        start, clock = (entry if time > clock else -1), max(clock, time)
-        times[entry], clocks[entry] = time, clock
-        while clocks[oldest] < clock - slow:
+    times: Array, rows: Array, row_codes: Array, columns: Array, size: int, slow: int,
+    entries: Array, codes: Array,
+) -> int:  # fmt: skip
+    clock = previous = NO_TIME
+    oldest = instant = 0
+    if size:
+        last = entries[size - 1]
+        clock, previous, instant, oldest = last.clock, last.time, last.instant, size - 1 - last.reach
+    for index in range(len(times)):
+        at, time = size + index, times[index]
+        start, clock = (at if time > clock else -1), max(clock, time)
+        instant, previous = (instant + 1 if time == previous else 0), time
+        entry = entries[at]
+        entry.time, entry.clock = time, clock
+        while entries[oldest].clock < clock - slow:
             oldest += 1
-        if time < clock - slow:
+        if instant:
+            start = at - 1 - entries[at - 1].start
+        elif time < clock - slow:
             start = oldest - 1
         elif start < 0:
-            start, high = oldest, entry
+            start, high = oldest, at
             while start < high:
                 middle = (start + high) // 2
-                start, high = (middle + 1, high) if clocks[middle] < time else (start, middle)
-        starts[entry], reaches[entry] = entry - start, entry - oldest
+                start, high = (middle + 1, high) if entries[middle].clock < time else (start, middle)
+        entry.instant, entry.start, entry.reach = instant, at - start, at - oldest
     for feature in range(len(columns)):
-        column = columns[feature]
+        own, column = codes[feature, size:], row_codes[:, columns[feature]]
         for index in range(len(rows)):
-            codes[feature, size + index] = row_codes[rows[index], column]
+            own[index] = column[np.uint32(rows[index])]
+    return clock

@@ -7,6 +7,7 @@ import numpy as np
 
 from stream_te.alerts.bursts import Bursts
 from stream_te.alerts.episodes import Episodes, Turns, track_and_code
+from stream_te.alerts.evidence import pass_blocks
 from stream_te.alerts.probing import Probing
 from stream_te.alerts.recent import Recent
 from stream_te.alerts.records import BURST, FLAGS, PROBING, SURGE, Alert
@@ -64,7 +65,7 @@ class RingWatch:
             entries = self._recent.add(times, rows, codes, self._columns)
             if self._probing:
                 self._probing.enter(entries, rows, floats[self._encodings][:, counted])
-            clocks = self._recent["clocks"][entries]
+            clocks = np.ascontiguousarray(self._recent.clocks[entries])
             for detector, hits in self._scan(entries).items():
                 subjects = partial(detector.subjects, entries=entries)
                 if turns := self._episodes[detector].follow(hits, times, clocks, subjects):
@@ -109,8 +110,7 @@ class RingWatch:
                 if len(hits):
                     hits["query"] -= entries.start
                 if blocks_passed:
-                    detector.peaks[:, :, 1] = detector.peaks[:, :, 0] * (blocks_passed == 1)
-                    detector.peaks[:, :, 0] = 0
+                    pass_blocks(detector.peaks, blocks_passed)
         return {
             detector: np.concatenate(parts) if len(parts) > 1 else parts[0]
             for detector, parts in found.items()
@@ -135,7 +135,7 @@ class RingWatch:
             track, code = track_and_code(episode["key"])
             field, feature = divmod(track, len(self._columns))
             kind, entry = self._kind(detector, track), entries.start + episode["query"]
-            name, clock = self._recipes.watched[feature].name, self._recent["clocks"][entry]
+            name, clock = self._recipes.watched[feature].name, self._recent.clocks[entry]
             alert = Alert.of(kind, name, episode, clock, closes=closes)
             if kind == BURST:
                 alert.category = text[code] or None
