@@ -4,6 +4,8 @@ Time is counted in applications, so a rush in all categories alike is no burst. 
 application is cleared by one comparison; the others get a scan over every start of their run.
 """
 
+from typing import Any
+
 import numpy as np
 
 from stream_te.alerts.evidence import (
@@ -19,7 +21,7 @@ from stream_te.alerts.evidence import (
     no_peaks,
     note_of,
 )
-from stream_te.alerts.recent import Recent, Stretch
+from stream_te.alerts.recent import LOOKAHEAD, Recent, Stretch
 from stream_te.columns.compiled import Array, inlined, kernel, prefetch, with_room
 from stream_te.core.formulas import log
 
@@ -43,6 +45,8 @@ _LEAST_ODDS_RATIO = 2.5
 _MOST_CERTAINTY = 12.0
 # A level is two units of contrast. Steady traffic needs a limit of about ln(this / rate) units.
 _RUNS_PER_APPLICATION = 0.15
+# By span. Shares drift, so slow runs have a long tail with gaps in it.
+_LOOKS_AHEAD = (0, 5)
 _USUAL_DECAY = 0.2
 
 
@@ -64,10 +68,12 @@ class Bursts:
         """Hits, with entries for queries."""
         recent = self._recent
         hits = np.empty(2 * self._features * (stretch.stop - stretch.start), HIT)
+        members = np.empty((2, stretch.stop - stretch.start + 1), np.uint32)
+        members[0] = np.arange(stretch.start, stretch.stop + 1)
         count = _scan(
             *stretch, self._fast, self._rate, recent["entries"],
             recent["codes"], recent["burst_links"], recent["burst_notes"],
-            self._records, self.peaks, np.empty(stretch.stop - stretch.start + 1, np.uint32), hits,
+            self._records, self.peaks, members, hits,
         )  # fmt: skip
         return hits[:count]
 
@@ -94,9 +100,10 @@ class Bursts:
 
 
 @inlined
-def _is_dense(applications: int, count: int, total: int) -> bool:
-    """Whether the last four came within so few applications that under one was due."""
-    return (applications - 2.5) * (count - 4) < 0.9 * total
+def _is_dense(record: Any, instant: int, count: int, total: int) -> bool:
+    """Whether the last four came at one instant, or so close that only about half of one was due."""
+    due_in_tenths = (10 * (instant - record.start4) - 25) * (count - 4)
+    return bool((due_in_tenths < 6 * total) | (record.start4 == record.start1))
 
 
 @inlined
@@ -113,15 +120,24 @@ def _best_runs(
     oldest, other = at - entry.reach, newest
     fast_score = slow_score = best_expected = 0.0
     run = best_run = fast_peak = slow_peak = 0
-    for _ in range(_LONGEST_RUN):
+    for step in range(1, _LONGEST_RUN + 1):
         if other < oldest:
             break
-        start, note, age = other - entries[other].start, notes[other], entry.time - entries[other].time
+        start, note, age = (
+            other - entries[other].start,
+            notes[other],
+            entry.time - entries[other].time,
+        )
+        ends_instant = links[other] > entries[other].instant
         other -= links[other]
         if age <= 0 or start < oldest:
             continue
         run += 1
         count -= (note & skips) == 0
+        slow_peak = max(slow_peak, level_of(note, SLOW))
+        fast_peak = max(fast_peak, level_of(note, FAST))
+        if not ends_instant and step < _LONGEST_RUN:
+            continue
         tries = at - entry.instant - start
         usual, usual_tries = max(count, 0) + 0.5, total - tries + 1.0
         if usual_tries < max(_LEAST_BASELINE, tries, usual + 1):
@@ -129,8 +145,6 @@ def _best_runs(
         due = (tries - run) * usual / (usual_tries - usual)
         if due > 2 + run / 2:
             break
-        slow_peak = max(slow_peak, level_of(note, SLOW))
-        fast_peak = max(fast_peak, level_of(note, FAST))
         if run >= 4 and run >= _LEAST_ODDS_RATIO * due:
             weight = _MOST_CERTAINTY / (_MOST_CERTAINTY + usual)
             score = contrast(float(run), float(tries), weight * usual, weight * usual_tries) / 2 - 1
@@ -145,67 +159,90 @@ def _best_runs(
     return fast_score, slow_score, levels, best_run, best_expected
 
 
+@inlined
+def _judge(
+    at: int, records: Array, slot: int, track: int, first: int, baseline: int, fast: int,
+    rate: float, entries: Array, links: Array, notes: Array, peaks: Array,
+) -> tuple[int, int, float]:  # fmt: skip
+    """An entry's note, and its run's observed and expected.
+
+    Attacks are marked against all history, and then left out of it. Were they marked against what
+    is left, every verdict would depend on all the earlier ones.
+    """
+    record, entry = records[slot], entries[at]
+    instant, count = first + at - entry.instant, record.count + record.count_before
+    if record.newest >= instant:
+        # The first of its category at an instant is judged for all.
+        return notes[record.newest - first], 1, 1.0
+    attack, total = record.attack + record.attack_before, instant - baseline
+    note, observed, expected = _UNSEEN * (count == 0), 1, 1.0
+    if record.start4 < first + at - entry.reach:
+        return note, observed, expected
+    for clean in range(1 + (attack > 0)):
+        usual, trips = count - attack * clean, False
+        if not _is_dense(record, instant, usual, total):
+            continue
+        fast_score, slow_score, levels, observed, expected = _best_runs(
+            at, record.newest - first, usual, total, _ATTACK * clean, fast, entries, links, notes
+        )
+        for span in range(2):
+            score = slow_score if span else fast_score
+            if score >= 1:
+                count_peak(peaks, track, span, 0 if clean else levels, entry.time)
+                if 2 * (score + 1) >= log(_RUNS_PER_APPLICATION / rate):
+                    trips |= score >= limit(
+                        peaks, track, span, total, rate, _USUAL_DECAY, _LOOKS_AHEAD[span]
+                    )
+        note |= 0 if clean else levels | _ATTACK * trips
+        note |= _IS_HIT * trips if clean or not attack else 0
+    return note, observed, expected
+
+
 @kernel
 def _scan(
     start: int, stop: int, first: int, block: int, baseline: int, fast: int, rate: float,
     entries: Array, codes: Array, all_links: Array, all_notes: Array, records: Array, peaks: Array,
-    unseen: Array, hits: Array,
+    members: Array, hits: Array,
 ) -> int:  # fmt: skip
-    features, found, unseen_count = len(codes), 0, 0
-    lowest_limit = log(_RUNS_PER_APPLICATION / rate) / 2 - 1
+    """`members[0]` lists all entries, and `members[1]` is room to list those that are unseen."""
+    features, found, unseen, unseen_count = len(codes), 0, members[1], 0
     for turn in range(2 * features):
         feature, is_group = turn >> 1, turn & 1
-        track = feature + features * is_group
+        track, listed = feature + features * is_group, members[is_group]
         own, links, notes = codes[feature], all_links[track], all_notes[track]
-        members, unseen_count = (unseen_count if is_group else stop - start), 0
-        for member in range(members):
-            # Unsigned indexes spare the test for one that counts from the end.
-            at = unseen[member] if is_group else np.uint32(start + member)
-            prefetch(records, features + own[np.uint32(min(at + 12, stop - 1))])
-            record = records[np.uint32(feature if is_group else features + own[at])]
-            entry, number, newest = entries[at], first + at, record.newest
-            same, adjoins, instant = newest >= block, newest >= baseline, number - entry.instant
+        first_slot, code_bits = (feature, 0) if is_group else (features, -1)
+        listed_count, unseen_count = (unseen_count if is_group else stop - start), 0
+        # Unsigned indexes spare the test for one that counts from the end.
+        for at in listed[:listed_count]:
+            prefetch(records, features + own[at + np.uint32(LOOKAHEAD)])
+            slot = np.uint32(first_slot + (own[at] & code_bits))
+            record, entry, number = records[slot], entries[at], first + at
+            newest, instant = record.newest, number - entry.instant
+            same, adjoins = newest >= block, newest >= baseline
             current = record.count * same
             before = record.count_before if same else record.count * adjoins
-            count, total, gap = current + before, instant - baseline, instant - record.start4
+            record.count, record.count_before = current, before
+            note = _UNSEEN * (current + before == 0)
+            dense = _is_dense(record, instant, current + before, instant - baseline)
             in_reach = record.start4 >= number - entry.reach
-            note = _UNSEEN * (count == 0)
             was_attacked = record.attack | record.attack_before != 0
-            if (in_reach & _is_dense(gap, count, total)) | (newest >= instant) | was_attacked:
+            if (dense & in_reach) | (newest >= instant) | was_attacked:
                 if not same:
                     record.attack, record.attack_before = 0, record.attack * adjoins
-                attack, skips, observed, expected = record.attack + record.attack_before, 0, 1, 1.0
-                if newest >= instant:
-                    # The first of its category at an instant is judged for all.
-                    note, in_reach = notes[newest - first], False
-                # Attacks are marked against all history, and then left out of it. Were they marked
-                # against what is left, every verdict would depend on all the earlier ones.
-                while in_reach:
-                    usual = count - attack if skips else count
-                    if _is_dense(gap, usual, total):
-                        fast_score, slow_score, levels, observed, expected = _best_runs(
-                            np.int64(at), newest - first, usual, total, skips, fast, entries, links, notes
-                        )  # fmt: skip
-                        trips = False
-                        for span in range(2):
-                            score = slow_score if span else fast_score
-                            if score >= 1:
-                                count_peak(peaks, track, span, 0 if skips else levels, entry.time)
-                                trips |= score >= lowest_limit and score >= limit(
-                                    peaks, track, span, total, rate, _USUAL_DECAY
-                                )
-                        note |= _IS_HIT * trips if skips or not attack else 0
-                        note |= 0 if skips else levels | _ATTACK * trips
-                    in_reach, skips = attack > 0 and not skips, _ATTACK
+                note, observed, expected = _judge(
+                    np.int64(at), records, np.int64(slot), track, first, baseline, fast, rate,
+                    entries, links, notes, peaks,
+                )  # fmt: skip
                 record.attack = min(record.attack + (note & _ATTACK != 0), 0xFFFF)
                 if note & _IS_HIT:
                     hit = hits[found]
-                    hit.track, hit.code, hit.query = track, (0 if is_group else own[at]), at
+                    hit.track, hit.code, hit.query = track, own[at] & code_bits, at
                     hit.observed, hit.expected = observed, expected
                     found += 1
-            record.newest, record.count, record.count_before = number, current + 1, before
-            record.start4, record.start3, record.start2 = record.start3, record.start2, record.start1
-            record.start1, links[at], notes[at] = number - entry.start, number - newest, note
+            record.newest, record.count = number, current + 1
+            record.start4, record.start3 = record.start3, record.start2
+            record.start2, record.start1 = record.start1, number - entry.start
+            links[at], notes[at] = number - newest, note
             unseen[np.uint32(unseen_count)] = at
             unseen_count += note & _UNSEEN != 0
     return found

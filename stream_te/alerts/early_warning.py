@@ -55,7 +55,7 @@ class LoanWatch:
             config.span // 2,
             _SHARE_OF_FALSE_ALERTS * config.false_alert_rate,
         )
-        self._episodes = Episodes(quiet=config.span // 4, longest=config.span)
+        self._episodes = Episodes(quiet=config.span // 18, longest=config.span)
         forget_after = config.events.forget_after
         open_for = FOREVER if forget_after is None else forget_after + config.labels.lag
         self._loans = OpenLoans(len(self._watched), open_for)
@@ -76,7 +76,9 @@ class LoanWatch:
             if not closes:
                 earlier = added.start + int(counted.searchsorted(query))
                 self._loans.close(tape.ops["row"][labels[labels < tape.ends[query]]])
-                loans = self._loans.in_category(codes[:, watched.column], code, earlier, alert.clock)
+                loans = self._loans.in_category(
+                    codes[:, watched.column], code, earlier, alert.clock
+                )
                 samples = _samples(self._loans.rows[loans], codes, watched.other_columns)
                 review.inquiries.append(_Inquiry(alert, track, query, loans, *samples))
         self._loans.close(tape.ops["row"][labels])
@@ -87,11 +89,15 @@ class LoanWatch:
     def warn(self, review: Review, floats: Array) -> list[Warned]:
         """`floats` are the values for the review's tape."""
         loans, warned, used = self._loans, [], 0
-        own = review.counted + (review.extra - np.arange(len(review.extra))).searchsorted(review.counted, "right")
+        own = review.counted + (review.extra - np.arange(len(review.extra))).searchsorted(
+            review.counted, "right"
+        )
         for track, row in enumerate(self._encodings):
             loans.encodings[review.loans, track] = floats[row].take(own)
         for inquiry in review.inquiries:
-            now = floats[self._encodings[inquiry.track], review.extra[used : used + len(inquiry.samples)]]
+            now = floats[
+                self._encodings[inquiry.track], review.extra[used : used + len(inquiry.samples)]
+            ]
             used += len(inquiry.samples)
             rows, times = loans.rows[inquiry.loans], loans.times[inquiry.loans]
             then = loans.encodings[inquiry.loans, inquiry.track]

@@ -62,15 +62,28 @@ def count_peak(peaks: Array, track: int, span: int, note: int, instant: int) -> 
 
 
 @inlined
-def limit(peaks: Array, track: int, span: int, applications: int, rate: float, usual_decay: float) -> float:
+def limit(
+    peaks: Array,
+    track: int,
+    span: int,
+    applications: int,
+    rate: float,
+    usual_decay: float,
+    looks_ahead: int,
+) -> float:
     """The level that honest runs reach `rate` times per application.
 
     Until there are many runs, each level is taken to have `usual_decay` times those of the last.
+    The tail ends where a level and `looks_ahead` more hold hardly any.
     """
-    level = here = below = further_below = 0
-    while level == 0 or (here >= _THIN and level < TOP_LEVEL):
-        level, below, further_below = level + 1, here, below
-        here = max(peaks[track, span, _BLOCK, level] + peaks[track, span, _BLOCK_BEFORE, level], 0)
+    level = here = below = further_below = ahead = 0
+    while level == 0 or (ahead >= _THIN and level < TOP_LEVEL):
+        level, below, further_below, ahead = level + 1, here, below, 0
+        for near in range(min(level + looks_ahead, TOP_LEVEL), level - 1, -1):
+            here = max(
+                peaks[track, span, _BLOCK, near] + peaks[track, span, _BLOCK_BEFORE, near], 0
+            )
+            ahead += here
     upper = (here if below else 0) + (below if further_below else 0)
     decay = (upper + _PRIOR_RUNS * usual_decay) / (below + further_below + _PRIOR_RUNS)
     reached = (here + 1) / (applications + _PRIOR_APPLICATIONS)

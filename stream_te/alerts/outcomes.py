@@ -108,7 +108,11 @@ def _extend(runs: Array, slot: int, block: int, usual: int, news: int) -> float:
         if starts and not tally:
             run.block, run.usual, run.cost = block - age, usual, log(1 + _rate(usual))
         count, bads = _unpack(tally + news)
-        ratio = (bads * _LN_ODDS_RATIO - count * run.cost) * (starts | (tally != 0)) * (bads > 0)
+        # A run that has outgrown its baseline can gain little more, so it makes way for a new one.
+        goes_on = (
+            (starts | (tally != 0)) & (bads > 0) & (_unpack(tally)[0] <= _unpack(run.usual)[0])
+        )
+        ratio = (bads * _LN_ODDS_RATIO - count * run.cost) * goes_on
         run.tally = (tally + news) * (ratio > 0)
     return float(ratio)
 
@@ -155,9 +159,9 @@ def _scan(
                 if not category.slot and _unpack(window)[0] >= _LEAST_BASELINE:
                     category.slot = slots
                     slots += 1
-                if not category.slot or not news:
+                if not (category.slot and news):
                     continue
-                if _extend(runs, category.slot, block, window, news) < limit or _unpack(news)[1] <= 0:
+                if _extend(runs, category.slot, block, window, news) < limit:
                     continue
                 run = runs[category.slot, (block - 1) & 1]
                 (count, bads), (usual_count, usual_bads) = _unpack(run.tally), _unpack(run.usual)

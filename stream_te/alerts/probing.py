@@ -12,7 +12,7 @@ from stream_te.alerts.evidence import (
     no_peaks,
     note_of,
 )
-from stream_te.alerts.recent import Recent, Stretch
+from stream_te.alerts.recent import LOOKAHEAD, Recent, Stretch
 from stream_te.columns.batches import Cells
 from stream_te.columns.compiled import Array, kernel, prefetch, with_room
 from stream_te.columns.dictionary import Dictionary
@@ -120,8 +120,7 @@ def _scan(
     features, found = len(codes), 0
     for field in range(len(entities)):
         for entry in range(start, stop):
-            if entry + 12 < stop:
-                prefetch(newest, entities[field, entry + 12])
+            prefetch(newest, entities[field, entry + LOOKAHEAD])
             entity, time = entities[field, entry], entries[entry].time
             oldest, instant = entry - entries[entry].reach, entry - entries[entry].instant
             previous = oldest - 1 if entity == field else max(newest[entity] - first, oldest - 1)
@@ -148,7 +147,11 @@ def _scan(
                     other, values, peak, is_new = previous, 0, 0, own != missing[feature]
                     while other >= last:
                         age, code = time - entries[other].time, codes[feature, other]
-                        if age > 0 and other - entries[other].start >= oldest and (span == SLOW or age <= fast):
+                        if (
+                            age > 0
+                            and other - entries[other].start >= oldest
+                            and (span == SLOW or age <= fast)
+                        ):
                             peak = max(peak, level_of(notes[track, other], span))
                             is_new &= code != own
                             known = code == missing[feature] or values == len(seen)
@@ -162,7 +165,9 @@ def _scan(
                     if values + is_new > 1:
                         count_peak(peaks, track, span, note, time)
                     if values + is_new >= _FEWEST_VALUES:
-                        level = limit(peaks, track, span, first + instant - baseline, rate, _USUAL_DECAY)
+                        level = limit(
+                            peaks, track, span, first + instant - baseline, rate, _USUAL_DECAY, 0
+                        )
                         least = min(max(int(level) + 2, _FEWEST_VALUES), TOP_LEVEL)
                         if values + is_new >= least:
                             observed = max(observed, values, least)

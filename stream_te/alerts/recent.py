@@ -10,6 +10,8 @@ from stream_te.columns.batches import NO_TIME
 from stream_te.columns.compiled import Array, kernel
 from stream_te.config.sections import Alerts
 
+LOOKAHEAD = 16
+"""Kernels may read this many entries past the last, to load their records early."""
 _SPARE = 256
 
 
@@ -66,7 +68,7 @@ class Recent:
         return bisect_left(self.clocks, clock)
 
     def add(self, times: Array, rows: Array, codes: Array, columns: Array) -> slice:
-        if self.size + len(times) > len(self["entries"]):
+        if self.size + len(times) + LOOKAHEAD > len(self["entries"]):
             self._make_room(len(times))
         self.clock = _enter(
             times, rows, codes, columns, self.size, self._slow, self["entries"], self["codes"]
@@ -115,7 +117,12 @@ def _enter(
     oldest = instant = 0
     if size:
         last = entries[size - 1]
-        clock, previous, instant, oldest = last.clock, last.time, last.instant, size - 1 - last.reach
+        clock, previous, instant, oldest = (
+            last.clock,
+            last.time,
+            last.instant,
+            size - 1 - last.reach,
+        )
     for index in range(len(times)):
         at, time = size + index, times[index]
         start, clock = (at if time > clock else -1), max(clock, time)
@@ -132,7 +139,9 @@ def _enter(
             start, high = oldest, at
             while start < high:
                 middle = (start + high) // 2
-                start, high = (middle + 1, high) if entries[middle].clock < time else (start, middle)
+                start, high = (
+                    (middle + 1, high) if entries[middle].clock < time else (start, middle)
+                )
         entry.instant, entry.start, entry.reach = instant, at - start, at - oldest
     for feature in range(len(columns)):
         own, column = codes[feature, size:], row_codes[:, columns[feature]]
