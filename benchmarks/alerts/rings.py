@@ -11,7 +11,7 @@ from benchmarks.workload import DAY
 from stream_te import backfill
 
 # The detectors' constants were chosen on seeds under 100.
-FIRST_REPORTING_SEED = 1_000
+FIRST_REPORTING_SEED = 2_000
 SIZE = 40
 KINDS = ("probing", "quiet", "middling", "unseen", "scattered")
 SIMULATIONS = {
@@ -51,10 +51,13 @@ def columns(table, name):
     return table["applied_at"].cast(pl.Int64).to_numpy(), codes.to_numpy()
 
 
-def peer_delay(peer, honest, attacked, name, allowed):
-    """The mean delay of the peer's best variant, with all false alerts spent on the right column."""
-    honest, rings = ([columns(table, name) for table in tables] for tables in (honest, attacked))
-    means = []
+def peer_delay(peer, honest, attacked, names, allowed):
+    """The mean delay of the peer's best variant, with one threshold for the columns `names`.
+
+    The rings are in the first of those.
+    """
+    honest = [columns(table, name) for table in honest for name in names]
+    rings, means = [columns(table, names[0]) for table in attacked], []
     for score in PEERS[peer]:
         threshold = lowest_threshold([(*sample, score(*sample)) for sample in honest], allowed)
         alarms = [pl.Series(score(*sample) > threshold) for sample in rings]
@@ -78,9 +81,11 @@ def report(name, honest, seed, rings_each, *, peers):
         own = np.concatenate([own_delays(table, kind) for table in attacked])
         line = f"  {kind:10}{spelled}  {len(own):4} rings  by the 10th {np.mean(own <= 10):4.0%}"
         line += f"  at all {np.mean(own <= SIZE):4.0%}  mean delay {own.mean():4.1f}"
-        column = "phone" if kind == "probing" else traffic.features(honest[0])[0]
+        names = ["phone"] if kind == "probing" else traffic.features(honest[0])
         for peer in PEERS if peers else ():
-            line += f"  {peer} {peer_delay(peer, honest, attacked, column, false_alerts):4.1f}"
+            deployed = peer_delay(peer, honest, attacked, names, false_alerts)
+            told = peer_delay(peer, honest, attacked, names[:1], false_alerts)
+            line += f"  {peer} {deployed:4.1f} (told the column {told:4.1f})"
         print(line, flush=True)
 
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from stream_te.alerts.evidence import (
     FAST,
-    HIT,
     FIRST_SPARE_BIT,
+    HIT,
     SLOW,
     TOP_LEVEL,
     contrast,
@@ -38,7 +38,8 @@ _CATEGORY = np.dtype(
 )
 _UNSEEN, _ATTACK, _IS_HIT = (FIRST_SPARE_BIT << bit for bit in range(3))
 
-_LONGEST_RUN = 64
+# Of applications before the one judged. An honest applicant may well send five of their own.
+_SHORTEST_RUN, _LONGEST_RUN = 5, 64
 _LEAST_BASELINE = 50
 _LEAST_ODDS_RATIO = 2.5
 # However long its history, a share is known no better than from this many applications.
@@ -123,12 +124,9 @@ def _best_runs(
     for step in range(1, _LONGEST_RUN + 1):
         if other < oldest:
             break
-        start, note, age = (
-            other - entries[other].start,
-            notes[other],
-            entry.time - entries[other].time,
-        )
-        ends_instant = links[other] > entries[other].instant
+        member, note = entries[other], notes[other]
+        start, age = other - member.start, entry.time - member.time
+        ends_instant = links[other] > member.instant
         other -= links[other]
         if age <= 0 or start < oldest:
             continue
@@ -145,7 +143,7 @@ def _best_runs(
         due = (tries - run) * usual / (usual_tries - usual)
         if due > 2 + run / 2:
             break
-        if run >= 4 and run >= _LEAST_ODDS_RATIO * due:
+        if run >= _SHORTEST_RUN and run >= _LEAST_ODDS_RATIO * due:
             weight = _MOST_CERTAINTY / (_MOST_CERTAINTY + usual)
             score = contrast(float(run), float(tries), weight * usual, weight * usual_tries) / 2 - 1
             if score > max(fast_score, slow_score):
@@ -230,8 +228,8 @@ def _scan(
                 if not same:
                     record.attack, record.attack_before = 0, record.attack * adjoins
                 note, observed, expected = _judge(
-                    np.int64(at), records, np.int64(slot), track, first, baseline, fast, rate,
-                    entries, links, notes, peaks,
+                    int(np.int64(at)), records, int(np.int64(slot)), track, first, baseline,
+                    fast, rate, entries, links, notes, peaks,
                 )  # fmt: skip
                 record.attack = min(record.attack + (note & _ATTACK != 0), 0xFFFF)
                 if note & _IS_HIT:

@@ -24,7 +24,7 @@ _RUN = np.dtype([("block", "i8"), ("usual", "i8"), ("tally", "i8"), ("cost", "f8
 _LEAST_BASELINE = 30
 _LN_ODDS_RATIO = 0.6931471805599453
 # Under a steady bad rate, about this many runs per label get a score of h, times exp(-h).
-_RUNS_PER_LABEL = 0.01
+_RUNS_PER_LABEL = 0.02
 
 
 class Outcomes:

@@ -19,6 +19,8 @@ from tests.alerts.scenes import (
 from tests.reference import Reference
 
 TURN = START + 150 * DAY
+# These stories are long enough for a false alert or two at the default rate.
+STRICT = {"false_alerts": 0.001}
 
 
 def bad_rate(row):
@@ -34,7 +36,7 @@ def test_a_channel_that_turns_bad_raises_one_alert_that_ends():
     for_a_while = labels_for(
         applications, lambda row: bad_rate(row) if row["applied_at"] < TURN + 60 * DAY else 0.05
     )
-    answers, alerts = run(applications, for_a_while)
+    answers, alerts = run(applications, for_a_while, settings(alerts=STRICT))
     (alert,) = alerts.to_dicts()
     assert (alert["kind"], alert["feature"], alert["category"]) == (
         "early_warning",
@@ -50,7 +52,7 @@ def test_a_channel_that_turns_bad_raises_one_alert_that_ends():
 def test_a_category_that_was_always_bad_raises_nothing():
     applications = honest(400, per_day=200)
     labels = labels_for(applications, lambda row: 0.3 if row["channel"] == "shop" else 0.03)
-    assert run(applications, labels)[1].is_empty()
+    assert run(applications, labels, settings(alerts=STRICT))[1].is_empty()
 
 
 def test_bads_that_correct_implied_goods_count():
@@ -58,7 +60,7 @@ def test_bads_that_correct_implied_goods_count():
     bads = [
         own for own in labels_for(applications, bad_rate, (6 * DAY, 9 * DAY)) if own["is_bad"] == 1
     ]
-    config = settings(labels={"unlabelled": "good", "maturity": "5d"})
+    config = settings(labels={"unlabelled": "good", "maturity": "5d"}, alerts=STRICT)
     assert run(applications, bads, config)[1]["category"].to_list() == ["shop"]
 
 

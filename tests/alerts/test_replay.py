@@ -117,7 +117,7 @@ def test_a_disordered_stream_replays_alike(seed, monkeypatch):
 def test_nothing_older_than_the_lifetime_matters(seed):
     config, applications, labels = turmoil(seed)
     whole = Cluster(config).play([applications], labels)
-    start = START + 500 + 100 * seed
+    start = START + 506 + 100 * seed  # in the middle of an attack
     kept = applications[bisect_left(applications, start, key=lambda row: row["applied_at"]) :]
     shortened = Cluster(config).play([kept], labels)
     since = pl.lit(start * 10**6 + Config(config).lifetime).cast(pl.Datetime("us", "UTC"))
