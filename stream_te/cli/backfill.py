@@ -60,6 +60,8 @@ def _from_state(options: Namespace) -> None:
         raise InputError(
             "a state folder has its own labels and no bad records; drop --labels and --rejects"
         )
+    if options.alerts:
+        raise InputError("a live job's alerts are on its alerts topic; --alerts is for files")
     config = Config.load(options.config) if options.recompute else None
     served = Reproduction(options.applications, config, options.keep)
     with ExitStack() as files:
