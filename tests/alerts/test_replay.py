@@ -19,7 +19,7 @@ from stream_te.engine.assembly import Assembler, Questions
 from stream_te.engine.intake import Intake, LabelNews
 from stream_te.formats.decoder import Decoder, application_names, clock, label_names
 from stream_te.formats.tables import ValueTable
-from tests.alerts.scenes import DAY, START, honest, in_order, run, settings, turmoil
+from tests.alerts.scenes import DAY, START, honest, in_order, label, run, settings, turmoil
 
 SEEDS = range(8)
 
@@ -37,15 +37,15 @@ class Cluster:
     def play(self, steps, labels):
         """Each step is a batch of applications, which get their labels before they are answered."""
         by_loan, ledger = {}, self.intake.ledger
-        for label in labels:
-            by_loan.setdefault(label["application_id"], []).append(label)
+        for known in labels:
+            by_loan.setdefault(known["application_id"], []).append(known)
         for step in steps:
             table = ValueTable.of_records(step, application_names(self.config))
             batch = self.decoder.applications(table, clock())
             new = self.intake.add_applications(batch, table.faults, LabelNews()).new
             for shard in self.shards:
                 shard.obey(pickle.loads(pickle.dumps(new.narrow(shard.recipes.sources))))
-            own = [label for row in step for label in by_loan.get(row["application_id"], ())]
+            own = [known for row in step for known in by_loan.get(row["application_id"], ())]
             batch = self.decoder.labels(
                 ValueTable.of_records(own, label_names(self.config)), clock()
             )
@@ -113,6 +113,25 @@ def test_a_disordered_stream_replays_alike(seed, monkeypatch):
     assert_same(first, Cluster(config, 3, forgets=True).play(steps, labels))
 
 
+def test_a_run_of_bad_labels_outlasts_its_rows():
+    config = settings(
+        events={"forget_after": "1h", "max_lateness": "1h"},
+        encoding={"windows": ["last600"], "outputs": ["n"]},
+    )
+    steps = [honest(1, per_day=400, seed=day, start=START + day * DAY) for day in range(40)]
+    for day in range(4, 39):
+        steps[day] = [row for row in steps[day] if row["channel"] != "app"]
+    sour = [row for day in (3, 39) for row in steps[day] if row["channel"] == "app"]
+    bad = {row["application_id"] for row in sour[80:90] + sour[-100:]}
+    labels = [
+        label(row, int(row["application_id"] in bad), row["applied_at"]) for s in steps for row in s
+    ]
+    kept, forgotten = (Cluster(config, forgets=f).play(steps, labels)[1] for f in (False, True))
+    (time,) = kept.filter(kind=EARLY_WARNING, category="app", status="open")["time"]
+    assert time.timestamp() > START + 39 * DAY
+    assert kept.equals(forgotten)
+
+
 @pytest.mark.parametrize("seed", [0, 1, 4, 5])
 def test_nothing_older_than_the_lifetime_matters(seed):
     config, applications, labels = turmoil(seed)
@@ -150,8 +169,8 @@ def test_an_encoder_fed_one_by_one_tells_what_a_backfill_does():
     answers, episodes = run(applications, labels, config)
     encoder = Encoder(config, alerts=True)
     by_loan = {row["application_id"]: [] for row in applications}
-    for label in labels:
-        by_loan[label["application_id"]].append(label)
+    for known in labels:
+        by_loan[known["application_id"]].append(known)
     flags, last = [], {}
     for row in applications:
         flags.append(encoder.encode(row)["flags"])
