@@ -17,15 +17,16 @@ from stream_te import backfill
 WEEK, MONTH = 7 * DAY, 30 * DAY
 USUAL, WORSE = 0.05, 0.10
 FIRST_TURN, LENGTH = 210 * DAY, 420 * DAY
-CHANNELS_BY_WEEKLY_LOANS = {50: 300, 100: 300, 250: 150, 500: 80, 1_000: 50, 2_000: 30, 5_000: 15}
+CHECKS = np.arange(FIRST_TURN, LENGTH + 1, MONTH)
+CHANNELS = 4
+TRIALS_BY_WEEKLY_LOANS = {50: 150, 100: 100, 250: 50, 500: 36, 1_000: 24, 2_000: 16, 5_000: 10}
 
 
-def portfolio(rng, channels, weekly):
-    """Labels take 1 to 30 days. Channels turn at times spread evenly over a month."""
-    count = channels * weekly * LENGTH // WEEK
-    times, channel = np.sort(rng.integers(0, LENGTH, count)), rng.integers(0, channels, count)
-    turns = FIRST_TURN + ((np.arange(channels) + rng.random()) / channels * MONTH).astype(np.int64)
-    return times, times + rng.integers(DAY, MONTH, count), channel, turns
+def portfolio(rng, weekly):
+    """When each loan applied, when its label came 1 to 30 days later, and its channel."""
+    count = CHANNELS * weekly * LENGTH // WEEK
+    times = np.sort(rng.integers(0, LENGTH, count))
+    return times, times + rng.integers(DAY, MONTH, count), rng.integers(0, CHANNELS, count)
 
 
 def warnings(times, known, channel, bad):
@@ -38,44 +39,49 @@ def warnings(times, known, channel, bad):
     return alerts["category"].cast(int).to_numpy(), alerts["time"].cast(pl.Int64).to_numpy() - START
 
 
-def monthly_alarms(known, channel, bad, channels, chance):
-    found = []
-    for time in range(FIRST_TURN, LENGTH + 1, MONTH):
-        inside = (time - WINDOW <= known) & (known < time)
-        counts = np.bincount(channel[inside], minlength=channels)
-        bads = np.bincount(channel[inside & bad], minlength=channels)
-        found += [(own, time) for own in np.flatnonzero(bads > binom.isf(chance, counts, USUAL))]
-    return np.array(found, np.int64).reshape(-1, 2).T
+def monthly_tallies(known, bad):
+    """The labels and the bads in the window at each of `CHECKS`."""
+    inside = (CHECKS[:, None] - WINDOW <= known) & (known < CHECKS[:, None])
+    return inside.sum(axis=1), (inside & bad).sum(axis=1)
 
 
-def weeks_to_alarm(channel, times, turns):
-    """A channel with no alarm counts as found when the data end."""
-    first, after = np.full(len(turns), LENGTH + 1), times >= turns[channel]
-    np.minimum.at(first, channel[after], times[after])
-    return (first - turns) / WEEK, np.mean(first <= LENGTH)
+def weeks_after(turn, alarms):
+    """With no alarm, the turn counts as found when the data end."""
+    return (alarms[alarms >= turn].min(initial=LENGTH + 1) - turn) / WEEK
+
+
+def compare(rng, weekly, trials):
+    """Channel 0 turns, at times spread evenly over the peer's month."""
+    turns = FIRST_TURN + ((np.arange(trials) + 0.5) / trials * MONTH).astype(np.int64)
+    false_alarms, loans, own, tallies = 0, 0, [], []
+    for turn in turns:
+        times, known, channel = portfolio(rng, weekly)
+        false_alarms += len(warnings(times, known, channel, rng.random(len(times)) < USUAL)[0])
+        loans += len(times)
+        bad = rng.random(len(times)) < np.where((times >= turn) & (channel == 0), WORSE, USUAL)
+        warned, when = warnings(times, known, channel, bad)
+        own.append(weeks_after(turn, when[warned == 0]))
+        tallies.append(monthly_tallies(known[channel == 0], bad[channel == 0]))
+    chance = max(false_alarms, 1) / (trials * CHANNELS * LENGTH / MONTH)
+    peer = [
+        weeks_after(turn, CHECKS[bads > binom.isf(chance, counts, USUAL)])
+        for turn, (counts, bads) in zip(turns, tallies, strict=True)
+    ]
+    lead, found = np.subtract(peer, own), np.mean(np.array(own) < (LENGTH - turns) / WEEK)
+    print(
+        f"{weekly:5} loans a week, {trials:3} trials: {1e5 * false_alarms / loans:.2f} false alerts "
+        f"per 100,000 ({false_alarms}); {np.mean(own):4.1f} weeks ({found:.0%} found), monthly "
+        f"{np.mean(peer):4.1f}; lead {lead.mean():4.1f} ± {lead.std() / trials**0.5:.1f}",
+        flush=True,
+    )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=FIRST_REPORTING_SEED)
     rng = np.random.default_rng(parser.parse_args().seed)
-    for weekly, channels in CHANNELS_BY_WEEKLY_LOANS.items():
-        times, known, channel, turns = portfolio(rng, channels, weekly)
-        false_alarms = len(warnings(times, known, channel, rng.random(len(times)) < USUAL)[0])
-        chance = max(false_alarms, 1) / (channels * LENGTH / MONTH)
-        bad = rng.random(len(times)) < np.where(times >= turns[channel], WORSE, USUAL)
-        own, found = weeks_to_alarm(*warnings(times, known, channel, bad), turns)
-        peer, peer_found = weeks_to_alarm(
-            *monthly_alarms(known, channel, bad, channels, chance), turns
-        )
-        lead = peer - own
-        print(
-            f"{weekly:5} loans a week, {channels:3} channels: "
-            f"{1e5 * false_alarms / len(times):.2f} false alerts per 100,000 ({false_alarms}); "
-            f"{own.mean():4.1f} weeks ({found:.0%} found), monthly {peer.mean():4.1f} "
-            f"({peer_found:.0%}); lead {lead.mean():4.1f} ± {lead.std() / len(lead) ** 0.5:.1f}",
-            flush=True,
-        )
+    for weekly, trials in TRIALS_BY_WEEKLY_LOANS.items():
+        compare(rng, weekly, trials)
 
 
 if __name__ == "__main__":

@@ -23,10 +23,12 @@ SIMULATIONS = {
 }
 
 
-def detect(table):
+def detect(table, *, labelled=False):
     """Default settings, with the phone as the entity."""
     settings = {"events": {"entity": "phone"}, "encoding": {"features": traffic.features(table)}}
-    return backfill(table.with_columns(is_bad=None), config=settings, alerts=True)
+    return backfill(
+        table if labelled else table.with_columns(is_bad=None), config=settings, alerts=True
+    )
 
 
 def delays(table, alarms):
@@ -99,10 +101,12 @@ def main():
         honest = [traffic.simulated(options.seed + index, **shape) for index in range(files)]
         rings_each = max(min(200 // files, shape["days"]), 1)
         report(name, honest, options.seed, rings_each, peers=name == "2,000 a day")
-    if options.flights:
-        report("flights", [traffic.flights()], options.seed, 150, peers=True)
-    if options.data:
-        report("hotel bookings", [traffic.hotel(options.data)], options.seed, 150, peers=True)
+    real = {"flights": traffic.flights()} if options.flights else {}
+    real |= {"hotel bookings": traffic.hotel(options.data)} if options.data else {}
+    for name, table in real.items():
+        report(name, [table.drop("is_bad", "matured_at")], options.seed, 150, peers=True)
+        kinds = detect(table, labelled=True)[1].group_by("kind", "feature").len()
+        print("  untouched, with its labels:", *kinds.sort("kind", "feature").rows())
 
 
 if __name__ == "__main__":

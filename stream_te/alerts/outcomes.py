@@ -3,6 +3,9 @@
 This is a Bernoulli CUSUM for doubled odds. A run lasts while its log-likelihood ratio is above
 zero, and is held against the window as it stood when the run began. That window is a sample too,
 so the run trips only if the two differ by more than both their errors allow.
+
+Bads and goods seldom take equally long to be known, so the mix of arriving labels swings with
+volume and with reporting dates. What all other categories show in the same time is therefore expected.
 """
 
 import numpy as np
@@ -11,6 +14,7 @@ from stream_te.alerts.evidence import HIT, contrast
 from stream_te.columns.batches import NO_TIME
 from stream_te.columns.compiled import Array, inlined, kernel, prefetch, with_room
 from stream_te.core.formulas import log
+from stream_te.core.layout import NO_LANE
 from stream_te.core.tape import Tape
 
 # Tallies are packed as on a tape. `slot` is the category's place among the runs, and `listed` its
@@ -18,13 +22,18 @@ from stream_te.core.tape import Tape
 _CATEGORY = np.dtype([("window", "i8"), ("slot", "i4"), ("listed", "i4")])
 _NEWS = np.dtype([("code", "i8"), ("tally", "i8")])
 # A CUSUM has no far edge. So two run side by side and start afresh in turn, and the older speaks.
-# `cost` is what each label takes off the log-likelihood ratio.
-_RUN = np.dtype([("block", "i8"), ("usual", "i8"), ("tally", "i8"), ("cost", "f8")])
+# `cost` is what each label takes off the log-likelihood ratio. The last two are everyone's labels
+# so far and everyone's window when the run began.
+_RUN = np.dtype(
+    [("cost", "f8"), *((name, "i8") for name in ("block", "usual", "tally", "all", "all_usual"))]
+)
 
 _LEAST_BASELINE = 30
 _LN_ODDS_RATIO = 0.6931471805599453
 # Under a steady bad rate, about this many runs per label get a score of h, times exp(-h).
 _RUNS_PER_LABEL = 0.02
+# The limit already keeps chance out, so a run need not stand out as far from the others' change.
+_SHARE_OF_LIMIT = 0.6
 
 
 class Outcomes:
@@ -37,6 +46,7 @@ class Outcomes:
         self._runs, self._slots = np.zeros((1, 2), _RUN), 1
         self._listed = np.zeros((0, len(columns)), _NEWS)
         self._listed_counts = np.zeros(len(columns), np.int64)
+        self._everyone = np.zeros((len(columns), 2), np.int64)
         self.clock = NO_TIME
 
     def scan(self, tape: Tape, codes: Array, categories: int) -> tuple[Array, Array]:
@@ -59,7 +69,8 @@ class Outcomes:
         count, self._slots = _scan(
             tape.ops.take(chosen), chosen.searchsorted(tape.ends), clocks, self.clock, codes,
             self._columns, self._edges, self._block_length, self._limit, self._categories,
-            self._listed, self._listed_counts, self._runs, self._slots, hits,
+            self._listed, self._listed_counts, self._runs, self._slots,
+            tape.population, self._everyone, hits,
         )  # fmt: skip
         if len(clocks):
             self.clock = int(clocks[-1])
@@ -99,7 +110,9 @@ def _rate(tally: int) -> float:
 
 
 @inlined
-def _extend(runs: Array, slot: int, block: int, usual: int, news: int) -> float:
+def _extend(
+    runs: Array, slot: int, block: int, usual: int, news: int, everyone: tuple[int, int]
+) -> float:
     """Add labels to both runs. Returns the older one's log-likelihood ratio."""
     starts, ratio = _unpack(news)[1] > 0 and _unpack(usual)[0] >= _LEAST_BASELINE, 0.0
     for age in range(2):
@@ -107,6 +120,7 @@ def _extend(runs: Array, slot: int, block: int, usual: int, news: int) -> float:
         tally = run.tally * (run.block == block - age)
         if starts and not tally:
             run.block, run.usual, run.cost = block - age, usual, log(1 + _rate(usual))
+            run.all, run.all_usual = everyone
         count, bads = _unpack(tally + news)
         # A run that has outgrown its baseline can gain little more, so it makes way for a new one.
         goes_on = (
@@ -117,11 +131,21 @@ def _extend(runs: Array, slot: int, block: int, usual: int, news: int) -> float:
     return float(ratio)
 
 
+@inlined
+def _expected_rate(usual: int, others: int, others_usual: int) -> float:
+    """The usual rate, with its odds raised by as much as those of the others have risen."""
+    rate, others_rate, (count, bads) = _rate(usual), _rate(others_usual), _unpack(others)
+    usual_odds = others_rate / (1 - others_rate)
+    rise = max((bads + usual_odds) / (max(count - bads, 0) + 1) / usual_odds, 1.0)
+    return rise * rate / (1 - rate + rise * rate)
+
+
 @kernel
 def _scan(
     ops: Array, ends: Array, clocks: Array, first_clock: int, codes: Array, columns: Array,
     edges: Array, block_length: int, limit: float, categories: Array, listed: Array,
-    listed_counts: Array, runs: Array, slots: int, hits: Array,
+    listed_counts: Array, runs: Array, slots: int,
+    population: Array, everyone: Array, hits: Array,
 ) -> tuple[int, int]:  # fmt: skip
     found = 0
     for track in range(len(columns)):
@@ -150,6 +174,9 @@ def _scan(
             if clock >= block_end:
                 block = clock // block_length
                 block_end = (block + 1) * block_length
+            before, all_labels = (everyone[track, 0], everyone[track, 1]), population[query, 0]
+            everyone[track, 0] = all_labels
+            everyone[track, 1] = all_labels - (population[query, edge] if edge != NO_LANE else 0)
             while waiting:
                 waiting -= 1
                 code, news = listed[waiting, track].code, listed[waiting, track].tally
@@ -161,18 +188,22 @@ def _scan(
                     slots += 1
                 if not (category.slot and news):
                     continue
-                if _extend(runs, category.slot, block, window, news) < limit:
+                if _extend(runs, category.slot, block, window, news, before) < limit:
                     continue
                 run = runs[category.slot, (block - 1) & 1]
-                (count, bads), (usual_count, usual_bads) = _unpack(run.tally), _unpack(run.usual)
+                (count, bads), size = _unpack(run.tally), _unpack(run.usual)[0] + 1.0
                 # A correction is a bad that brings no new loan.
-                count = max(count, bads)
-                expected = count * _rate(run.usual)
-                score = contrast(float(bads), float(count), usual_bads + 0.5, usual_count + 1.0)
-                if bads > expected and score >= limit:
+                count, rate, trips = max(count, bads), _rate(run.usual), True
+                for allows_for_others in range(2):
+                    if allows_for_others:
+                        others = all_labels - run.all - run.tally
+                        rate = _expected_rate(run.usual, others, run.all_usual - run.usual)
+                    score = contrast(float(bads), float(count), rate * size, size)
+                    trips &= score >= limit * (_SHARE_OF_LIMIT if allows_for_others else 1.0)
+                if trips and bads * _LN_ODDS_RATIO > count * log(1 + rate):
                     hit = hits[found]
                     hit.track, hit.code, hit.query = track, code, query
-                    hit.observed, hit.expected = bads, expected
+                    hit.observed, hit.expected = bads, count * rate
                     found += 1
         listed_counts[track] = waiting
     return found, slots
