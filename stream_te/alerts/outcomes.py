@@ -32,8 +32,9 @@ _LEAST_BASELINE = 30
 _LN_ODDS_RATIO = 0.6931471805599453
 # Under a steady bad rate, about this many runs per label get a score of h, times exp(-h).
 _RUNS_PER_LABEL = 0.02
-# The limit already keeps chance out, so a run need not stand out as far from the others' change.
-_SHARE_OF_LIMIT = 0.6
+# While the others are steady, the test against the category's own past keeps chance out, and the
+# one that allows for the others needs only a share of the limit.
+_STEADY_RISE, _SHARE_OF_LIMIT = 1.25, 0.6
 
 
 class Outcomes:
@@ -140,6 +141,21 @@ def _expected_rate(usual: int, others: int, others_usual: int) -> float:
     return rise * rate / (1 - rate + rise * rate)
 
 
+@inlined
+def _expected_if_worse(runs: Array, slot: int, which: int, all_labels: int, limit: float) -> float:
+    """The bads expected of a run if it is worse than both its past and the others explain, else 0."""
+    run = runs[slot, which]
+    (count, bads), size, usual = _unpack(run.tally), _unpack(run.usual)[0] + 1.0, _rate(run.usual)
+    # A correction is a bad that brings no new loan.
+    count = max(count, bads)
+    rate = _expected_rate(run.usual, all_labels - run.all - run.tally, run.all_usual - run.usual)
+    share = _SHARE_OF_LIMIT if rate < _STEADY_RISE * usual else 1.0
+    for against, needed in ((usual, limit), (rate, share * limit)):
+        if contrast(float(bads), float(count), against * size, size) < needed:
+            return 0.0
+    return count * rate if bads * _LN_ODDS_RATIO > count * log(1 + rate) else 0.0
+
+
 @kernel
 def _scan(
     ops: Array, ends: Array, clocks: Array, first_clock: int, codes: Array, columns: Array,
@@ -190,20 +206,15 @@ def _scan(
                     continue
                 if _extend(runs, category.slot, block, window, news, before) < limit:
                     continue
-                run = runs[category.slot, (block - 1) & 1]
-                (count, bads), size = _unpack(run.tally), _unpack(run.usual)[0] + 1.0
-                # A correction is a bad that brings no new loan.
-                count, rate, trips = max(count, bads), _rate(run.usual), True
-                for allows_for_others in range(2):
-                    if allows_for_others:
-                        others = all_labels - run.all - run.tally
-                        rate = _expected_rate(run.usual, others, run.all_usual - run.usual)
-                    score = contrast(float(bads), float(count), rate * size, size)
-                    trips &= score >= limit * (_SHARE_OF_LIMIT if allows_for_others else 1.0)
-                if trips and bads * _LN_ODDS_RATIO > count * log(1 + rate):
+                older = (block - 1) & 1
+                expected = _expected_if_worse(runs, category.slot, older, all_labels, limit)
+                if expected:
                     hit = hits[found]
                     hit.track, hit.code, hit.query = track, code, query
-                    hit.observed, hit.expected = bads, count * rate
+                    hit.observed, hit.expected = (
+                        _unpack(runs[category.slot, older].tally)[1],
+                        expected,
+                    )
                     found += 1
         listed_counts[track] = waiting
     return found, slots

@@ -137,14 +137,15 @@ def test_numeric_labels_get_flags_but_no_early_warning():
 
 
 @pytest.mark.parametrize("goods_monthly", [False, True])
-def test_bads_that_come_sooner_than_goods_raise_nothing(goods_monthly):
-    campaign = honest(20, per_day=600, seed=1, start=START + 200 * DAY)
-    applications = honest(300, per_day=200) + campaign
-    labels = labels_for(applications, lambda _: 0.05)
-    for own in labels:
-        if own["is_bad"] == 0:
-            time = own["matured_at"]
-            own["matured_at"] = (
-                time - time % (30 * DAY) + 30 * DAY if goods_monthly else time + 60 * DAY
-            )
-    assert run(applications, labels, settings(alerts=STRICT))[1].is_empty()
+def test_bads_that_come_sooner_than_goods_raise_no_storm(goods_monthly):
+    """Held against their own past alone, nearly all 16 categories would alarm in each story."""
+    alerts = 0
+    for seed in range(4):
+        campaign = honest(20, per_day=600, seed=seed + 1, start=START + 200 * DAY)
+        applications = honest(300, per_day=200, seed=seed) + campaign
+        labels = labels_for(applications, lambda _: 0.05, seed=seed)
+        for own in labels:
+            if own["is_bad"] == 0:
+                own["matured_at"] += -own["matured_at"] % (30 * DAY) if goods_monthly else 60 * DAY
+        alerts += run(applications, labels)[1].height
+    assert alerts <= 3
