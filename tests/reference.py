@@ -202,6 +202,7 @@ class Reference:
         for young, old in zip(ages, ages[1:], strict=False):  # noqa: RUF007
             band = [loan for loan in loans if young < cutoff - loan.time <= old]
             band = [loan for loan in band if not self.voided(loan, cutoff)]
+            band = [x for x in band if cutoff - x.time > recent / 12 or self.evidence(x, cutoff)]
             values = [piece.value for loan in band if (piece := self.evidence(loan, cutoff))]
             yield len(band), values.count(1), values.count(0)
 

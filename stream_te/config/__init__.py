@@ -100,9 +100,12 @@ class Config:
 
     @cached_property
     def risk_ages(self) -> tuple[int, int, int, int]:
-        """The ages that bound the bands of `risk`. The last is its horizon."""
+        """The ages that bound the bands of `risk`. The last is its horizon.
+
+        Under the first, an application counts only once it has a label.
+        """
         recent = max(self.span // 2, int(self.labels.maturity or 0))
-        return 0, recent // 3, recent, max(4 * self.span, 2 * recent)
+        return recent // 12, recent // 3, recent, max(4 * self.span, 2 * recent)
 
     @cached_property
     def lifetime(self) -> int:

@@ -21,7 +21,7 @@ class Edge:
 
     `by_application` goes by the application's time and not by its first label's. The lane of a
     `cohort` edge counts applications, labelled or not, and their known bads; its `pending_lane`
-    counts those with no label.
+    counts those with no label, and takes the place of its own lane if it is that one.
     """
 
     size: int
@@ -38,7 +38,7 @@ class Layout:
         self.edges = list(dict.fromkeys(map(self._edge, bounded)))
         self.risk_lane = self.shared_lanes = 1 + len(self.edges)
         if "risk" in config.outputs:
-            pending = (NO_LANE, NO_LANE, self.risk_lane + 4, self.risk_lane + 5)
+            pending = (self.risk_lane, NO_LANE, self.risk_lane + 4, self.risk_lane + 5)
             for age, lane in zip(config.risk_ages, pending, strict=True):
                 self.edges.append(Edge(age, by_application=True, cohort=True, pending_lane=lane))
             self.shared_lanes += 6

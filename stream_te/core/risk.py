@@ -21,9 +21,12 @@ POPULATION_TERMS = 7
 
 
 @inlined
-def _band(words: Array, lane: int, query: int) -> tuple[float, float]:
-    """Applications and known bads between the edge of `lane` and the next."""
-    packed = words[lane, query] - words[lane + 1, query]
+def _band(words: Array, lane: int, query: int, labelled: bool) -> tuple[float, float]:
+    """Applications and known bads between the edge of `lane` and the next.
+
+    The first lane has only the pending applications, so there lane 0 adds the `labelled` ones.
+    """
+    packed = words[lane, query] - words[lane + 1, query] + (words[0, query] if labelled else 0)
     return float(packed & _COUNT), float(packed >> 32)
 
 
@@ -36,9 +39,9 @@ def _old_pending(words: Array, lane: int, query: int) -> float:
 def population_terms(words: Array, lane: int, terms: Array) -> None:
     """What every feature's formula needs of the population. `lane` is the first of risk's six."""
     for query in range(terms.shape[1]):
-        n1, b1 = _band(words, lane, query)
-        n2, b2 = _band(words, lane + 1, query)
-        n3, b3 = _band(words, lane + 2, query)
+        n1, b1 = _band(words, lane, query, True)
+        n2, b2 = _band(words, lane + 1, query, False)
+        n3, b3 = _band(words, lane + 2, query, False)
         rate = (b1 + b2 + b3 + 1) / (n1 + n2 + n3 + 2)
         terms[0, query] = b1 / max(n1, 1.0)
         terms[1, query] = b2 / max(n2, 1.0)
@@ -55,9 +58,9 @@ def category_risk(
 ) -> None:
     """`bads` and `goods` bring the prior's ratios of observed to expected, and take the category's."""
     for query in range(len(risk)):
-        n1, b1 = _band(words, lane, query)
-        n2, b2 = _band(words, lane + 1, query)
-        n3, b3 = _band(words, lane + 2, query)
+        n1, b1 = _band(words, lane, query, True)
+        n2, b2 = _band(words, lane + 1, query, False)
+        n3, b3 = _band(words, lane + 2, query, False)
         rate, bad_prior, good_prior = terms[3, query], terms[4, query], terms[5, query]
         n_new, b_new, e_new = n1 + n2, b1 + b2, n1 * terms[0, query] + n2 * terms[1, query]
         n_all, b_all, e_all = n_new + n3, b_new + b3, e_new + n3 * terms[2, query]

@@ -209,7 +209,7 @@ def _apply_risk(recipes: Recipes, read: Array, missing: Array, floats: Array) ->
             words = read[column] if pooled else read[column] * ~missing[column]
             category_risk(words, lane, terms, prior[0], prior[1], floats[row])
         if feature.unknown == "null":
-            unseen = read[column, lane] == read[column, lane + 3]
+            unseen = read[column, 0] + read[column, lane] == read[column, lane + 3]
             floats[row, unseen & (pooled | ~missing[column])] = np.nan
         if feature.missing in ("null", "-1"):
             floats[row, missing[column]] = np.nan

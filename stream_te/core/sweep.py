@@ -159,7 +159,8 @@ def _count(
     edge, at = edges[index], state[0]
     edge.beyond += sign * slot
     counted = exposure if edge.cohort else n
-    at.used = write_ops(ops, at.used, row, 1 + index, sign * counted, sign * s, at.width)
+    if edge.pending_lane != 1 + index:
+        at.used = write_ops(ops, at.used, row, 1 + index, sign * counted, sign * s, at.width)
     if edge.pending_lane != NO_LANE:
         at.used = write_ops(ops, at.used, row, edge.pending_lane, sign * (exposure - n), 0, 1)
 
