@@ -5,6 +5,7 @@ import random
 import pytest
 
 from stream_te import Encoder, backfill
+from stream_te.batch import ordering
 from stream_te.core import sweep
 from stream_te.engine import threads
 from stream_te.formats import sources
@@ -34,10 +35,18 @@ def test_backfill_equals_the_reference_in_any_row_order(seed):
 @pytest.mark.parametrize("seed", SEEDS[:40])
 def test_chunks_threads_and_full_tapes_change_no_bit(seed, monkeypatch):
     settings, applications, labels = case(seed)
+    if seed % 3:
+        applications = random.Random(seed).choices(applications, k=150) + applications
     whole = backfill(*frames(applications, labels), settings)
     monkeypatch.setattr(sources, "_CHUNK_ROWS", 7)
     monkeypatch.setattr(sweep, "_QUERIES_PER_TAPE", 5)
     monkeypatch.setattr(sweep, "_MOST_OPS", 40)
+    for name, rows in (
+        ("_FRAME_ROWS", 9),
+        ("_RUN_ROWS", 25),
+        ("_MOST_ROWS_IN_MEMORY", 500 * (seed % 2)),
+    ):
+        monkeypatch.setattr(ordering, name, rows)
     monkeypatch.setattr(threads, "_WORTH_A_THREAD", 0)
     assert backfill(*frames(applications, labels), settings).equals(whole)
 

@@ -59,7 +59,7 @@ def backfill(
         message = f"{job.summary.orphan_labels:,} labels have no application, and were left out"
         warnings.warn(message, stacklevel=2)
     if is_pandas(applications):
-        positions = np.concatenate(job.positions)
+        positions = np.flatnonzero(job.written())
         whole = len(positions) == len(applications)
         result.index = applications.index if whole else applications.index[positions]
         for name in carried:

@@ -9,13 +9,13 @@ from stream_te.alerts.frames import one_per_episode
 from stream_te.batch.inputs import Chunk, Inputs, MaturityCheck
 from stream_te.batch.ordering import in_input_order
 from stream_te.batch.summary import Summary
-from stream_te.columns.batches import NO_ROWS, Applications, Labels
+from stream_te.columns.batches import Applications, Labels
 from stream_te.columns.compiled import Array
 from stream_te.columns.text import Text
 from stream_te.config import Config
 from stream_te.core import admission as verdict
 from stream_te.core.ledger import Admitted, Ledger, blank_labels
-from stream_te.core.tape import NewRows
+from stream_te.core.tape import NewRows, Tape
 from stream_te.engine.assembly import Assembler
 from stream_te.engine.threads import Shards
 from stream_te.engine.verdicts import blame_applications, label_fault
@@ -27,6 +27,8 @@ from stream_te.formats.spelling import respell
 from stream_te.formats.times import time_series
 
 ORPHAN = "orphan_label"
+_SET_ASIDE = -1
+_RELEASED_AT_ONCE = 480_000
 
 
 class Backfill:
@@ -59,13 +61,15 @@ class Backfill:
         self._assembler = Assembler(config, self._shards.recipes)
         self._maturity_check = MaturityCheck(config, inputs.labels or inputs.applications)
         self._labelled = np.zeros(inputs.applications.height, bool)
-        self._positions: list[Array] = [NO_ROWS]
-        self._rows: list[Array] = [NO_ROWS]
+        self._row_of = np.full(inputs.applications.height, _SET_ASIDE, np.int32)
         self._respelled: set[int] = set()
         self._refusals = Faults()
         self._alerts: list[pl.DataFrame] = []
-        self.positions: list[Array] = []
-        """For each frame given out, the positions of its rows in the input."""
+
+    def written(self) -> Array:
+        """Whether each input row is in the output, once `frames` is used up."""
+        written: Array = self._row_of != _SET_ASIDE
+        return written
 
     def frames(self) -> Iterator[pl.DataFrame]:
         """The output in input order, as one frame or more."""
@@ -79,14 +83,14 @@ class Backfill:
                 f"none of the {summary.orphan_labels:,} labels has the id of an application; "
                 f"check events.id ({self._config.events.id_field!r}) in both files"
             )
-        positions, rows = np.concatenate(self._positions), np.concatenate(self._rows)
-        del self._positions, self._rows
-        kept = self._kept_columns()
-        order, statuses = self.ledger.release()
-        answers = self._answers(order, statuses)
-        for start, values in in_input_order(answers, order, rows, self._assembler.schema):
-            part = slice(start, start + values.height)
-            yield self._output(positions[part], rows[part], values, kept)
+        positions = None if self.written().all() else np.flatnonzero(self.written())
+        rows = self._row_of if positions is None else self._row_of[positions]
+        kept, order = self._kept_columns(), self.ledger.finish_loading()
+        for start, values in in_input_order(self._answers(), order, rows, self._assembler.schema):
+            part = np.arange(start, start + values.height)
+            yield self._output(
+                part if positions is None else positions[part], rows[part], values, kept
+            )
 
     def episodes(self) -> pl.DataFrame:
         """One row for each episode, once `frames` is used up, if the config `reports_alerts`."""
@@ -119,11 +123,10 @@ class Backfill:
                 yield admitted.new
 
     def _add_applications(self, chunk: Chunk, batch: Applications) -> Admitted:
-        admitted = self.ledger.add_applications(batch)
+        admitted = self.ledger.load_applications(batch)
         blame_applications(self._config, batch, admitted, chunk.table.faults)
         answered = admitted.verdicts != verdict.CONFLICT
-        self._positions.append(chunk.start + batch.usable[answered])
-        self._rows.append(admitted.rows[answered])
+        self._row_of[chunk.start + batch.usable[answered]] = admitted.rows[answered]
         for index, raw in enumerate(batch.fields):
             if index not in self._respelled and not raw.equals(batch.categories.column(index)):
                 self._respelled.add(index)
@@ -161,8 +164,12 @@ class Backfill:
         self.summary.rejected += reject.kind != ORPHAN
         self._on_reject(reject)
 
-    def _answers(self, order: Array, statuses: Array) -> Iterator[pl.DataFrame]:
-        for tape, values in self._shards.obey(self.ledger.tapes(order, statuses)):
+    def _tapes(self) -> Iterator[Tape]:
+        while len(self.ledger.held):
+            yield from self.ledger.tapes(*self.ledger.release(limit=_RELEASED_AT_ONCE))
+
+    def _answers(self) -> Iterator[pl.DataFrame]:
+        for tape, values in self._shards.obey(self._tapes()):
             self.summary.fell_back.update(self._assembler.fallbacks(values))
             for query, fault in self._assembler.refusals(values).items():
                 self._refusals[int(tape.rows[query])] = fault
@@ -185,6 +192,7 @@ class Backfill:
             refused = np.array([row in self._refusals for row in rows.tolist()], bool)
             for position, row in zip(positions[refused], rows[refused].tolist(), strict=True):
                 self._reject(self._inputs.applications.reject(int(position), self._refusals[row]))
+            self._row_of[positions[refused]] = _SET_ASIDE
             positions, rows, values = positions[~refused], rows[~refused], values.filter(~refused)
         others = kept[positions] if kept.width else kept
         if events.id_field in others:
@@ -195,5 +203,4 @@ class Backfill:
             ids = store.ids_of(rows).to_series(events.id_field)
         times = time_series(events.time, store.records["time"][rows])
         self.summary.rows += len(rows)
-        self.positions.append(positions)
         return pl.DataFrame([ids, times, *values, *(others[name] for name in self._keep)])

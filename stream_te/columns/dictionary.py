@@ -57,7 +57,11 @@ class Dictionary:
         self.offsets = with_room(self.offsets, self.size + 1, needed + 1)
         self.data = with_room(self.data, used_bytes, used_bytes + byte_count + SLACK)
         if 3 * needed > 2 * len(self._slots):
-            self._rehash(self._slots, needed)
+            self._rehash(self._slots, max(needed, 5 * self.size // 3))
+
+    def freeze(self) -> None:
+        """Keep the text, and give up the means to look any up."""
+        del self._slots
 
     def retain(self, keep: Array) -> Array:
         """Drop the entries not kept, and return the new code of each old one."""
@@ -66,11 +70,13 @@ class Dictionary:
         self.size, self.data, self.offsets = len(kept), kept.data.copy(), kept.offsets.copy()
         slots = self._slots[self._slots != 0]
         codes = numbers[(slots & _LOW).astype(np.int64) - 1]
-        self._rehash(((slots & ~_LOW) | (codes + 1).astype(np.uint64))[codes >= 0], self.size)
+        self._rehash(
+            ((slots & ~_LOW) | (codes + 1).astype(np.uint64))[codes >= 0], 5 * self.size // 4
+        )
         return numbers
 
     def _rehash(self, slots: Array, entries: int) -> None:
-        self._slots = np.zeros(5 * entries // 2 + 64, np.uint64)
+        self._slots = np.zeros(8 * entries // 5 + 64, np.uint64)
         _reinsert(slots, self._slots)
 
 

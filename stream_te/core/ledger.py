@@ -15,7 +15,7 @@ from stream_te.columns.batches import (
     Applications,
     Labels,
 )
-from stream_te.columns.compiled import Array
+from stream_te.columns.compiled import Array, with_room
 from stream_te.config import Config
 from stream_te.core import admission as verdict
 from stream_te.core.admission import FOREVER, LABEL, VERDICTS, admit_applications, admit_labels
@@ -27,6 +27,7 @@ from stream_te.core.tape import Forget, NewRows, Tape
 from stream_te.core.timeline import Timeline
 from stream_te.core.waiting import WaitingRoom
 
+_BYTES_IN_A_UUID = 36
 _LARGEST_SUM = 2.0**62
 _AFTER_RELEASE = np.array([DONE, PASSED, DONE], np.int8)
 
@@ -86,9 +87,24 @@ class Ledger:
     def reserve(self, rows: int) -> None:
         """Make room for about this many more applications at once, which saves moving them."""
         self.store.reserve(rows)
-        self.store.ids.reserve(rows, 0)
-        for timeline in (self.held, self.sweep.known, self.sweep.applied):
-            timeline.reserve(rows)
+        self.store.ids.reserve(rows, rows * _BYTES_IN_A_UUID)
+        self.store.newest = with_room(self.store.newest, self.store.ids.size, rows)
+        self.sweep.known.reserve(rows)
+
+    def load_applications(self, batch: Applications) -> Admitted:
+        """For a backfill, which loads everything and then calls `finish_loading`."""
+        return self._admit(batch, ASKED, self.forget_after, NO_TIME, NO_TIME, NO_TIME)
+
+    def finish_loading(self) -> Array:
+        """Trade the index of ids for the queues. Returns the rows in the order of their release."""
+        self.store.ids.freeze()
+        del self.store.newest
+        self.sweep.settle()
+        held, size = self.held, self.store.size
+        held.add(self.store.records["time"][:size], np.arange(size, dtype=np.int32))
+        held.settle()
+        self._follow(held.rows[:size], held.times[:size])
+        return held.rows[:size]
 
     def add_applications(self, batch: Applications, *, history: bool = False) -> Admitted:
         first = self.store.size
