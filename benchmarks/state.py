@@ -4,6 +4,7 @@ import argparse
 import json
 import tempfile
 import time
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -59,7 +60,8 @@ def held(broker, options):
                 rig.send("applications", live[:1])
                 rig.run("--history", file)
                 backfill, _ = timed(
-                    lambda: process(
+                    partial(
+                        process,
                         *COMMAND,
                         "backfill",
                         file,
@@ -68,8 +70,8 @@ def held(broker, options):
                         "--out",
                         rig.folder / "out.parquet",
                     )
-                )  # noqa: B023
-                restart, job = timed(lambda: rig.start().ready())  # noqa: B023
+                )
+                restart, job = timed(lambda: rig.start().ready())
                 pauses = round_trips(rig, live[1:300])[20:]
                 each = (memory(job.process.pid) - empty) / rows
                 job.stop()
@@ -81,7 +83,8 @@ def held(broker, options):
                 job.stop()
                 print(
                     f"{rows:>10,} held, {name}: {each:.0f} bytes each over {empty / 1e6:.0f} MB; "
-                    f"one application p50 {np.median(pauses):.0f} ms, p99 {np.percentile(pauses, 99):.0f} ms; "
+                    f"one application p50 {np.median(pauses):.0f} ms, "
+                    f"p99 {np.percentile(pauses, 99):.0f} ms; "
                     f"restart {restart:.1f} s, {restart / backfill:.2f}x a backfill; "
                     f"two workers {workers[0]:.0f} and {workers[1]:.0f} MB",
                     flush=True,

@@ -9,11 +9,10 @@ from benchmarks.risk.sets import DAY, START, channel_traffic, table
 CHANGE = 800
 
 
-def encoded(loans, **tables):
-    features = [name for name in loans.columns[3:]]
-    encoding = {"features": features, "outputs": ["te", "risk"]} | tables.pop("encoding", {})
+def encoded(loans):
+    encoding = {"features": list(loans.columns[3:]), "outputs": ["te", "risk"]}
     return stream_te.backfill(
-        loans, config={"events": {"time_format": "epoch_s"}, "encoding": encoding, **tables}
+        loans, config={"events": {"time_format": "epoch_s"}, "encoding": encoding}
     )
 
 

@@ -10,9 +10,9 @@ from stream_te.columns.batches import NO_TIME
 from stream_te.columns.compiled import Array
 from stream_te.columns.text import Text
 from stream_te.config import Config
+from stream_te.formats.categories import NOT_AVAILABLE
 from stream_te.formats.cells import numbers, series_strings
 from stream_te.formats.faults import Faults
-from stream_te.formats.categories import NOT_AVAILABLE
 from stream_te.formats.sources import Source
 from stream_te.formats.spelling import FOLD, respell
 from stream_te.formats.times import TimeReader

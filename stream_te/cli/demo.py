@@ -24,7 +24,7 @@ from stream_te.live.cluster import Cluster, progress_topic
 from stream_te.live.feeder import Feeder
 from stream_te.live.processes import start_job
 from stream_te.live.reader import make_consumer
-from stream_te.simulation import TURNING_CHANNEL, Traffic, simulate
+from stream_te.simulation import RING_PHONE, TURNING_CHANNEL, Traffic, simulate
 
 _DAYS, _PER_DAY, _PERIOD = 360, 120, 15 * DAY
 _TOPICS = ("applications", "labels", "encodings", "alerts", "warnings", "rejects")
@@ -56,7 +56,8 @@ def main(options: Namespace) -> int:
         config = _write_config(folder, brokers)
         print(f"{traffic.applications.height:,} simulated loans go through Kafka at {brokers}.")
         print(
-            f"Labels come 7 to 45 days late. On day {_DAYS * 2 // 5}, {TURNING_CHANNEL!r} turns bad."
+            f"Labels come 7 to 45 days late. On day {_DAYS * 2 // 5}, {TURNING_CHANNEL!r} turns bad.\n"
+            f"On day {_DAYS * 4 // 5}, a ring tries one job after another from one phone."
         )
         print("Starting the dataflow (the very first start compiles for a while)...\n", flush=True)
         feeder, cluster = Feeder(config), Cluster(config)
@@ -100,6 +101,15 @@ def _show(traffic: Traffic, feeder: Feeder, audience: "_Audience") -> dict[str, 
             else f"{mean:6.3f}  {te:5.3f} {'#' * round(te * 200)}"
         )
         print(f"{number * _PERIOD // DAY:3}  {values}", flush=True)
+        while audience.alerts:
+            if (alert := audience.alerts.pop(0))["status"] == "open":
+                print(f"     ALERT {alert['kind']}: {alert['message']}")
+    ring = traffic.applications.filter(pl.col("phone") == RING_PHONE)["application_id"]
+    flagged = [bool(served[name]["flags"]) for name in ring]
+    print(
+        f"\nOf the ring's {len(ring)} applications, {sum(flagged)} were flagged in their own answers."
+    )
+    print(f"{audience.warnings:,} warnings went out for open loans.")
     return served
 
 
@@ -107,6 +117,8 @@ class _Audience:
     """Starts `stream-te run`, and reads what it writes."""
 
     def __init__(self, config: Config, folder: Path, topics: list[str]) -> None:
+        self.alerts: list[dict[str, Any]] = []
+        self.warnings = 0
         self._kafka, self._log = config.kafka, folder / "run.log"
         self._consumer = make_consumer(
             config.replace(kafka={"group": config.kafka.group + "-audience"})
@@ -137,7 +149,11 @@ class _Audience:
                     f"the dataflow gave no answers. Its log:\n{self._log.read_text()}"
                 )
             for message in self._consumer.consume(count, 0.05):
-                if not message.error() and message.topic() == self._kafka.encodings:
+                topic = None if message.error() else message.topic()
+                self.warnings += topic == self._kafka.warnings
+                if topic == self._kafka.alerts:
+                    self.alerts.append(json.loads(message.value() or b""))
+                elif topic == self._kafka.encodings:
                     count -= 1
                     yield json.loads(message.value() or b"")
 

@@ -24,6 +24,7 @@ def main(options: Namespace) -> None:
         labels_option = f" --labels {options.labels}" if options.labels else ""
         print(f"Saved as {options.config}. Check it, then try:", file=sys.stderr)
         print(
-            f"  stream-te backfill {options.applications}{labels_option} --config {options.config} --out encoded.csv",
+            f"  stream-te backfill {options.applications}{labels_option}",
+            f"--config {options.config} --out encoded.csv",
             file=sys.stderr,
         )

@@ -41,6 +41,12 @@ class LiveFlow:
     def encodings(self) -> Stream[dict[str, Any]]:
         return self._messages("encodings")
 
+    def alerts(self) -> Stream[dict[str, Any]]:
+        return self._messages("alerts")
+
+    def warnings(self) -> Stream[dict[str, Any]]:
+        return self._messages("warnings")
+
     def _messages(self, name: str) -> Stream[dict[str, Any]]:
         def decoded(rendered: Rendered) -> Iterable[dict[str, Any]]:
             return map(msgspec.json.decode, getattr(rendered, name).values)

@@ -13,6 +13,7 @@ from itertools import islice
 
 import numpy as np
 
+from stream_te.alerts.frames import warning_frame
 from stream_te.columns.batches import NO_TIME
 from stream_te.config import Config
 from stream_te.core.tape import Order
@@ -31,6 +32,7 @@ from stream_te.live.cluster import Cluster, progress_topic
 from stream_te.live.fetch import Decoded, Fetch, Messages
 from stream_te.live.history import History
 from stream_te.live.metrics import Monitor
+from stream_te.live.outbox import Outbox
 from stream_te.live.pacing import Pacing
 from stream_te.live.publisher import Publisher, committed_steps
 from stream_te.live.reader import Reader, positions_of
@@ -93,6 +95,7 @@ class Job:
             if history and history.checksum() not in journal.manifest.histories:
                 history.check(config)
             outputs = [kafka.encodings, kafka.rejects, progress_topic(config)]
+            outputs += [kafka.alerts, kafka.warnings] * config.alerts.enabled
             cluster.create(outputs, topics[kafka.applications].partitions)
             self._publisher = Publisher(config, lambda: self.stopping)
             self._publisher.fence(outputs)
@@ -106,6 +109,7 @@ class Job:
                 config, self.last, commits, accept_loss=options.accept_loss
             )
             snapshot = self._covering(snapshot)
+            self._outbox = Outbox(kafka.warnings, snapshot)
             self._reader = Reader(config, cluster, topics)
             resources.callback(self._reader.close)
             self._after_gap = self._reader.start(self.last, accept_loss=options.accept_loss)
@@ -165,34 +169,45 @@ class Job:
         task.oldest_needed = int(ledger.serials(np.zeros(1, np.int64))[0])
         return task.step.orders, task.step.questions, task.watermark.complete_through
 
-    def publish(self, number: int, rendered: Rendered) -> None:
-        task, ledger = self._tasks[number], self._stepper.ledger
-        step, fetch = task.step, task.fetch
-        if step and fetch:
+    def publish(self, number: int, rendered: Rendered) -> bool:
+        """Returns whether the messages went out now."""
+        task, went_out = self._tasks[number], False
+        if (step := task.step) and (fetch := task.fetch):
             self._stepper.settle_refusals(step, rendered.refusals)
-            if (
-                task.again
-                or self._after_gap
-                or step.entry.tables
-                or step.rejects.kinds
-                or fetch.positions != positions_of(self.last)
-            ):
-                commit = task.again or self._next_commit(task, fetch, step)
-                self._in_step = True
-                if not task.again:
-                    self._publisher.send([rendered.encodings, step.rejects.outgoing], commit)
-                # Durable before it is visible: whatever a consumer has seen, the journal has.
-                self._journal.append(commit, step.entry.tables)
-                if not task.again:
-                    self._publisher.commit()
-                    self.monitor.published(rendered, step.rejects.kinds)
-                self.last, self._in_step, self._after_gap = commit, False, False
-                self._journal.committed(self._stepper.intake.newest_application)
-                self._journal.retire(
-                    ledger.newest_answered, task.oldest_needed, commit.warnings_sent
-                )
-                self._report(wait=False)
+            if rendered.warned:
+                warnings = warning_frame(self.config.events, rendered.warned, step.ids_of)
+                step.entry.add("warnings", self._outbox.add(warnings))
+            if task.again:
+                self._outbox.take(task.again.warnings_sent - self._outbox.sent)
+                self._journal.append(task.again, step.entry.tables)
+                self._committed(task, task.again)
+            elif self._has_news(step, fetch):
+                rendered.warnings = self._outbox.take()
+                self._commit(task, self._next_commit(task, fetch, step), step, rendered)
+                went_out = True
         del self._tasks[number]
+        return went_out
+
+    def _has_news(self, step: Step, fetch: Fetch) -> bool:
+        moved = self._after_gap or fetch.positions != positions_of(self.last)
+        return bool(moved or step.entry.tables or step.rejects.kinds or self._outbox)
+
+    def _commit(self, task: Task, commit: Commit, step: Step, rendered: Rendered) -> None:
+        self._in_step = True
+        batches = (rendered.encodings, rendered.alerts, rendered.warnings, step.rejects.outgoing)
+        self._publisher.send(batches, commit)
+        # Durable before it is visible: whatever a consumer has seen, the journal has.
+        self._journal.append(commit, step.entry.tables)
+        self._publisher.commit()
+        self._in_step = self._after_gap = False
+        self._committed(task, commit)
+        self.monitor.published(rendered, step.rejects.kinds)
+
+    def _committed(self, task: Task, commit: Commit) -> None:
+        self.last, newest_answered = commit, self._stepper.ledger.newest_answered
+        self._journal.committed(self._stepper.intake.newest_application)
+        self._journal.retire(newest_answered, task.oldest_needed, commit.warnings_sent)
+        self._report(wait=False)
 
     def close(self, *, clean: bool) -> None:
         if self._closed:
@@ -254,10 +269,10 @@ class Job:
         reader, ledger, before = self._reader, self._stepper.ledger, None
         while True:
             reader.hold_back(self._pacing.too_far_ahead(len(ledger.held) + len(ledger.waiting)))
-            busy = self._tasks or self._more_to_release
+            busy = self._tasks or self._has_more
             fetch = reader.poll(0 if busy else _IDLE_SECONDS)
             standing = (fetch.positions, fetch.at_end, fetch.stalled)
-            if standing != before or (self._more_to_release and not self._tasks):
+            if standing != before or (self._has_more and not self._tasks):
                 before = standing
                 yield Task(fetch=fetch)
             else:
@@ -267,7 +282,7 @@ class Job:
                 fetch.positions
             ):
                 yield from self._drained()
-                while self._more_to_release:
+                while self._has_more:
                     yield Task(fetch=Fetch(Messages(), Messages(), *standing))
                     yield from self._drained()
                 for topic, partition in fetch.stalled:
@@ -277,6 +292,11 @@ class Job:
                     )
                 self.stopping = True
                 yield None
+
+    @property
+    def _has_more(self) -> bool:
+        """Whether a step has work to do even with nothing new to read."""
+        return self._more_to_release or bool(self._outbox)
 
     def _drained(self) -> Iterator[None]:
         while self._tasks:
@@ -296,6 +316,7 @@ class Job:
             complete_through=task.watermark.complete_through,
             applications_read=task.watermark.applications,
             released=step.released,
+            warnings_sent=self._outbox.sent,
             repeatable=not task.history and not self._after_gap,
         )
 

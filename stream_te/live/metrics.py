@@ -32,6 +32,8 @@ _WAIT_BUCKETS = (0.001, 0.005, 0.02, 0.1, 0.5, 2, 10, 30, 120, 600)
 _COUNTERS = {
     "applications": "Applications admitted",
     "answers": "Answers committed",
+    "alerts": "Records that opened or closed an alert",
+    "warnings": "Warnings for open loans",
     "stale_answers": "Answers given without a stalled partition",
     "repeated_applications": "Applications that came again unchanged",
     "late_applications": "Applications that came after a later one was answered",
@@ -104,7 +106,12 @@ class Monitor(Collector):
             count -= size
 
     def published(self, rendered: Rendered, rejects: Counter[str]) -> None:
-        self._intake.counts.update(steps=1, answers=len(rendered.encodings.values))
+        self._intake.counts.update(
+            steps=1,
+            answers=len(rendered.encodings.values),
+            alerts=len(rendered.alerts.values),
+            warnings=len(rendered.warnings.values),
+        )
         self._fell_back.update(rendered.fell_back)
         for kind in rejects:
             if not self._rejects[kind]:

@@ -4,8 +4,11 @@ from collections import deque
 
 import polars as pl
 
+from stream_te.columns.text import Text
 from stream_te.journal.snapshot import Snapshot
+from stream_te.journal.tables import Columns
 from stream_te.live.publisher import Outgoing
+from stream_te.live.rendering import json_lines
 
 WARNINGS_PER_STEP = 2_000
 
@@ -21,14 +24,18 @@ class Outbox:
         for segment in snapshot.segments:
             count = segment.rows.get("warnings", 0)
             if count > skipped:
-                self.add(snapshot.table(segment, "warnings")[max(skipped, 0) :])
+                self._queue(snapshot.table(segment, "warnings")[max(skipped, 0) :])
             skipped -= count
 
     def __bool__(self) -> bool:
         return bool(self._frames)
 
-    def add(self, warnings: pl.DataFrame) -> None:
-        self._frames.append(warnings.select(pl.col("key", "message").cast(pl.Binary)))
+    def add(self, warnings: pl.DataFrame) -> Columns:
+        """Queue warnings whose first column is the loan's id, and return them for the journal."""
+        messages = pl.Series(json_lines(warnings)).cast(pl.String)
+        queued = pl.DataFrame({"key": warnings.to_series(), "message": messages})
+        self._queue(queued)
+        return {column.name: Text.from_series(column) for column in queued}
 
     def take(self, limit: int = WARNINGS_PER_STEP) -> Outgoing:
         outgoing = Outgoing(self._topic)
@@ -40,3 +47,6 @@ class Outbox:
                 self._frames.appendleft(frame[room:])
         self.sent += len(outgoing.values)
         return outgoing
+
+    def _queue(self, table: pl.DataFrame) -> None:
+        self._frames.append(table.select(pl.col("key", "message").cast(pl.Binary)))

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
+from stream_te.alerts.records import Warned
+from stream_te.config.sections import Kafka
 from stream_te.core.shard import Values
 from stream_te.engine.assembly import Assembler, Questions
 from stream_te.formats.faults import Fault
@@ -17,7 +19,12 @@ from stream_te.live.publisher import Outgoing
 
 @dataclass(slots=True)
 class Rendered:
+    """`warned` needs the ledger's ids, so `warnings` is filled in by the coordinator."""
+
     encodings: Outgoing
+    alerts: Outgoing
+    warnings: Outgoing
+    warned: list[Warned] = field(default_factory=list)
     refusals: list[tuple[str, Fault]] = field(default_factory=list)
     fell_back: Counter[tuple[str, str]] = field(default_factory=Counter)
 
@@ -30,14 +37,21 @@ def json_lines(frame: pl.DataFrame) -> list[bytes]:
 
 def render(
     assembler: Assembler,
-    topic: str,
+    topics: Kafka,
     questions: Sequence[Questions],
     values: Sequence[Sequence[Values]],
     complete_through: int,
 ) -> Rendered:
     """`values` has, for each of `questions`, the part of every shard."""
-    rendered = Rendered(Outgoing(topic))
+    rendered = Rendered(
+        Outgoing(topics.encodings), Outgoing(topics.alerts), Outgoing(topics.warnings)
+    )
     for asked, parts in zip(questions, values, strict=True):
+        if any(part.alerts for part in parts):
+            alerts = assembler.alerts(parts)
+            rendered.alerts.keys += alerts["alert_id"].cast(pl.Binary).to_list()
+            rendered.alerts.values += json_lines(alerts)
+        rendered.warned += [warned for part in parts for warned in part.warned]
         refusals = assembler.refusals(parts)
         rendered.refusals += [(asked.ids[query], fault) for query, fault in refusals.items()]
         rendered.fell_back.update(assembler.fallbacks(parts))

@@ -58,7 +58,8 @@ class Stages:
         *,
         quiet: bool = False,
     ) -> None:
-        self._config, self._options, self._quiet = config, options, quiet
+        self._config = config.reporting_alerts() if config.alerts.enabled else config
+        self._options, self._quiet = options, quiet
         self._last_task = 0.0
         self._decoder = FetchDecoder(config, decoder)
         self.workers = 1
@@ -132,7 +133,13 @@ class Stages:
                     own = [self._for_shard(order, recipes) for order in orders]
                     # Counted from the last worker, so that the first has the least beside its ledger.
                     worker = self.workers - 1 - index
-                    routed.append(self._to(worker, number, (own, None if index else for_rendering)))
+                    routed.append(
+                        self._to(
+                            worker,
+                            number,
+                            (own, bool(for_rendering[0]), None if index else for_rendering),
+                        )
+                    )
         return routed
 
     def count(self, worker: int, items: list[Item]) -> list[Routed]:
@@ -140,8 +147,9 @@ class Stages:
         if index not in self._shards:
             self._shards[index] = Shard(self._recipes[index]), InOrder()
         shard, in_order = self._shards[index]
-        for number, (orders, for_rendering) in in_order(items):
+        for number, (orders, published, for_rendering) in in_order(items):
             values = [values for values in map(shard.obey, orders) if values is not None]
+            values = values if published else []  # a replay only rebuilds state
             routed.append(self._to(number + 1, number, (index, values, for_rendering)))
         return routed
 
@@ -152,11 +160,9 @@ class Stages:
             if len(self._parts[number]) == len(self._recipes):
                 parts = [part for _, part in sorted(self._parts.pop(number).items())]
                 questions, complete_through = parts[0][1]
-                by_tape = (
-                    list(zip(*(values for values, _ in parts), strict=True)) if questions else []
-                )
-                topic = self._config.kafka.encodings
-                rendered = render(self._assembler, topic, questions, by_tape, complete_through)
+                by_tape = list(zip(*(values for values, _ in parts), strict=True))
+                topics = self._config.kafka
+                rendered = render(self._assembler, topics, questions, by_tape, complete_through)
                 routed.append(self._to(0, number, rendered))
         return routed
 

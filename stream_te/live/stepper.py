@@ -32,7 +32,7 @@ MOST_ANSWERS = 64_000
 class Step:
     entry: Entry
     rejects: Rejects
-    ids_of: Callable[[Array], Text] | None = None
+    ids_of: Callable[[Array], Text]
     orders: list[Order] = field(default_factory=list)
     questions: list[Questions] = field(default_factory=list)
     """One for each tape among the orders."""
@@ -61,7 +61,7 @@ class Stepper:
         history: bool = False,
     ) -> Step:
         intake, ledger, news = self.intake, self.ledger, LabelNews()
-        step = Step(Entry(self._config, ledger), Rejects(self._kafka.rejects))
+        step = Step(Entry(self._config, ledger), Rejects(self._kafka.rejects), ledger.store.ids_of)
         intake.counts["tombstones"] += applications.tombstones + labels.tombstones
         if (batch := decoded.applications) is not None:
             admitted = intake.add_applications(

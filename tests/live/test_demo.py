@@ -21,6 +21,8 @@ def demo(command, folder, *arguments):
     assert "live answers equal a backfill" in done.stdout
     bars = [line.count("#") for line in done.stdout.splitlines() if "#" in line]
     assert bars[-1] > 3 * bars[5]
+    assert "ALERT early_warning" in done.stdout
+    assert "ALERT entity_probing" in done.stdout
     assert not list(folder.iterdir())
     return done.stdout
 
