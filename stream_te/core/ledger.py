@@ -98,7 +98,7 @@ class Ledger:
     def finish_loading(self) -> Array:
         """Trade the index of ids for the queues. Returns the rows in the order of their release."""
         self.store.ids.freeze()
-        del self.store.newest
+        self.store.newest = self.store.newest[:0].copy()
         self.sweep.settle()
         held, size = self.held, self.store.size
         held.add(self.store.records["time"][:size], np.arange(size, dtype=np.int32))
