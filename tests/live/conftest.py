@@ -19,10 +19,10 @@ def this_checkout(monkeypatch):
 def make_rig(brokers, tmp_path):
     rigs = []
 
-    def make(settings=PLAIN, partitions=3, address=brokers):
+    def make(settings=PLAIN, partitions=3, address=brokers, name=None):
         folder = tmp_path / str(len(rigs))
         folder.mkdir()
-        rigs.append(Rig(address, folder, settings, partitions))
+        rigs.append(Rig(address, folder, settings, partitions, name))
         return rigs[-1]
 
     yield make

@@ -30,8 +30,8 @@ def until(condition, seconds=90):
 
 
 class Rig:
-    def __init__(self, brokers, folder, settings, partitions=3):
-        self.brokers, self.folder, self.name = brokers, folder, f"t{uuid.uuid4().hex[:10]}"
+    def __init__(self, brokers, folder, settings, partitions=3, name=None):
+        self.brokers, self.folder, self.name = brokers, folder, name or f"t{uuid.uuid4().hex[:10]}"
         self.topics = {role: f"{self.name}-{role}" for role in TOPICS}
         self.state, self.config = folder / "state", folder / "te.toml"
         self.partitions, self.jobs = partitions, []
