@@ -38,16 +38,16 @@ def from_files(table, peers, repeats, folder):
     source, config, out = folder / "in.parquet", folder / "te.toml", folder / "out.parquet"
     table.write_parquet(source)
     config.write_text(toml(workload.settings()))
-    ours, peak = timed(
+    ours, _ = timed(
         lambda: process(*COMMAND, "backfill", source, "--config", config, "--out", out), repeats
     )
-    report(f"stream-te (peak {peak / 1e9:.1f} GB)", ours, ours, table.height)
+    report("stream-te", ours, ours, table.height)
     expected = pl.read_parquet(out)
     for peer in peers:
         command = (sys.executable, "-m", "benchmarks.backfill_peers", peer, source, out)
-        seconds, peak = timed(partial(process, *command), repeats)
+        seconds, _ = timed(partial(process, *command), repeats)
         require_equal(peer, pl.read_parquet(out), expected)
-        report(f"{peer} (peak {peak / 1e9:.1f} GB)", seconds, ours, table.height)
+        report(peer, seconds, ours, table.height)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """Numba set-up. Kernels allocate nothing: callers reserve room, so memory is managed in Python."""
 
+import math
+import threading
 import zlib
 from collections.abc import Callable
 from pathlib import Path
@@ -17,6 +19,11 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Without the runtime there is no reference counting, which costs more than most loop bodies here.
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
+
+
+_CACHE_LINE = 64
+_FEW_ITEMS = 8_192
+_scratch = threading.local()
 
 
 def _sources_checksum() -> str:
@@ -94,11 +101,29 @@ def with_room(array: Array, used: int, needed: int) -> Array:
     """
     if needed <= len(array):
         return array
-    grown = np.zeros((max(needed, 2 * len(array)), *array.shape[1:]), array.dtype)
+    shape = (max(needed, 2 * len(array)), *array.shape[1:])
+    size = math.prod(shape) * array.itemsize
+    # Aligned, so that a category's totals are one cache line and not parts of two.
+    memory = np.zeros(size + _CACHE_LINE, np.uint8)
+    grown: Array = np.ndarray(shape, array.dtype, memory, -memory.ctypes.data % _CACHE_LINE)
     if used:
         # Record arrays copy field by field unless seen as bytes.
         grown[:used].view(np.uint8)[:] = array[:used].view(np.uint8)
     return grown
+
+
+def scratch(use: str, shape: tuple[int, ...], dtype: type[np.generic]) -> Array:
+    """An unfilled array that is good until this thread next asks for the same `use`.
+
+    Fresh memory costs a page fault for every 512 numbers, which is more than computing them.
+    """
+    size = math.prod(shape)
+    if size < _FEW_ITEMS:
+        return np.empty(shape, dtype)
+    if len(getattr(_scratch, use, ())) < size:
+        setattr(_scratch, use, np.empty(size, dtype))
+    memory: Array = getattr(_scratch, use)
+    return memory[:size].reshape(shape)
 
 
 def renumbering(keep: Array) -> Array:

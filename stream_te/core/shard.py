@@ -7,7 +7,7 @@ import numpy as np
 from stream_te.alerts.early_warning import LoanWatch
 from stream_te.alerts.records import Alert, Warned
 from stream_te.alerts.rings import RingWatch
-from stream_te.columns.compiled import Array, with_room
+from stream_te.columns.compiled import Array, scratch, with_room
 from stream_te.columns.dictionary import Dictionary
 from stream_te.core.formulas import AS_USUAL, NONE, encode
 from stream_te.core.newest_each import NewestEach
@@ -110,7 +110,7 @@ class Shard:
         """Play a tape. Returns each query's totals, whether its category is missing, and spreads."""
         totals, layout, codes = self.totals, self._layout, self.codes
         height, count = 1 + len(totals.every_column), len(tape.rows)
-        read = np.empty((height, totals.words.shape[1], count), np.int64)
+        read = scratch("totals", (height, totals.words.shape[1], count), np.int64)
         missing = np.zeros((height, count), bool)
         read[0] = tape.population.T
         shared = layout.shared_lanes * layout.width
@@ -201,7 +201,8 @@ def apply_recipes(recipes: Recipes, read: Array, missing: Array, served: Array) 
 
 def _apply_risk(recipes: Recipes, read: Array, missing: Array, floats: Array) -> None:
     lane, count = recipes.layout.risk_lane, floats.shape[1]
-    terms, prior = np.empty((POPULATION_TERMS, count)), np.empty((2, count))
+    terms = scratch("risk_terms", (POPULATION_TERMS, count), np.float64)
+    prior = scratch("risk_prior", (2, count), np.float64)
     population_terms(read[0], lane, terms)
     for feature, columns, row in recipes.risks:
         prior.fill(1.0)
