@@ -38,11 +38,12 @@ def from_files(table, peers, repeats, folder):
     source, config, out = folder / "in.parquet", folder / "te.toml", folder / "out.parquet"
     table.write_parquet(source)
     config.write_text(toml(workload.settings()))
-    ours, _ = timed(
-        lambda: process(*COMMAND, "backfill", source, "--config", config, "--out", out), repeats
-    )
-    report("stream-te", ours, ours, table.height)
+    run = partial(process, *COMMAND, "backfill", source, "--config", config, "--out", out)
+    ours, _ = timed(run, repeats)
+    report("stream-te, te and n", ours, ours, table.height)
     expected = pl.read_parquet(out)
+    config.write_text(toml(workload.settings(None)))
+    report("stream-te, default outputs", timed(run, repeats)[0], ours, table.height)
     for peer in peers:
         command = (sys.executable, "-m", "benchmarks.backfill_peers", peer, source, out)
         seconds, _ = timed(partial(process, *command), repeats)

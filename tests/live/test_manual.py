@@ -13,8 +13,10 @@ from stream_te import Encoder
 from tests.conftest import ROOT
 from tests.files import COMMAND
 
-# The pages on alerts and on modelling are run by their own tests.
-PAGES = ["README.md", *(f"docs/{name}.md" for name in ("backfill", "configuration", "live"))]
+PAGES = [
+    "README.md",
+    *(f"docs/{name}.md" for name in ("alerts", "backfill", "configuration", "live")),
+]
 SETTINGS = {"events": {"entity": "phone"}, "encoding": {"features": ["job", "channel"]}}
 
 
