@@ -280,6 +280,7 @@ def test_retention_deletes_only_what_no_window_needs(rig, capsys):
         events={"forget_after": "5d", "max_lateness": "2d"},
         encoding={"windows": ["10d"]},
         state={"retention": "20d"},
+        alerts={"enabled": False},
     )
     job, sent = rig.start().ready(), 0
     for month in range(1, 5):
