@@ -93,7 +93,12 @@ def test_woe_agrees_with_optbinning_and_the_live_bins(method):
 
 def test_merge_ignores_the_future_and_loads():
     config = {"encoding": {"features": ["job"]}}
-    options = {"config": config, "feature": "job", "before": "2023-01-01", "rules": {"司机": ["*1*"]}}
+    options = {
+        "config": config,
+        "feature": "job",
+        "before": "2023-01-01",
+        "rules": {"司机": ["*1*"]},
+    }
     proposal = m.propose_merge(LOANS, **options)
     changed = LOANS.with_columns(is_bad=pl.col("is_bad") * (pl.col("matured_at").dt.year() < 2023))
     assert m.propose_merge(changed, **options).table.equals(proposal.table)
