@@ -60,7 +60,7 @@ class History:
         inputs = _CodedInputs(config, applications, labels, encoding)
         job = Backfill(config, inputs, on_reject=on_reject)
         self.served = pl.concat(job.frames())
-        self.positions = np.concatenate(job.positions)
+        self.positions = np.flatnonzero(job.written())
         self.summary, self._ledger = job.summary, job.ledger
         store, key = job.ledger.store, pl.struct(config.events.id_field, config.events.time)
         if not store.size:
