@@ -1,3 +1,5 @@
+import json
+import pickle
 import re
 import shutil
 import tomllib
@@ -16,6 +18,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from examples.end_to_end import CONFIG, main, simulate
 from stream_te import backfill
 from stream_te import modelling as m
+from stream_te.cli import run_command
 
 LOANS = simulate().with_columns(phone=pl.int_range(pl.len()) // 3)
 X, Y = LOANS.select("job", "channel"), LOANS["is_bad"].to_numpy()
@@ -138,3 +141,31 @@ def test_manual_runs():
     text = (Path(__file__).parents[2] / "docs/modelling.md").read_text(encoding="utf-8")
     exec(re.search(r"```python\n(.*?)```", text, re.S)[1], scope := {})
     assert "cluster_1" in tomllib.loads(scope["merge"])["feature"]["job"]["merge"]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"feature": {"job": {"parent": "channel"}}},
+        {"entity": "phone", "exclude_entity": True},
+        {"unknown": "error", "missing": -1},
+    ],
+)
+def test_frozen_mapping_equals_the_core_once_all_labels_are_known(options):
+    later = LOANS[:50].with_columns(applied_at=pl.datetime(2025, 1, 1))
+    frozen = m.SafeTargetEncoder("job", **options).fit(LOANS, Y)
+    core_options = {key: own for key, own in options.items() if key != "unknown"}
+    timed = m.SafeTargetEncoder("job", windows="all", **TIMED, **core_options).fit(LOANS, Y)
+    got = pickle.loads(pickle.dumps(frozen)).transform(later)["job"]
+    assert_array_equal(got, timed.transform(later)["job"])
+    if "entity" not in options:
+        exported = json.loads(frozen.to_json())["features"]["job"]["categories"]
+        assert set(got) <= {entry["te_all"] for entry in exported}
+
+
+@pytest.mark.parametrize(("flags", "status"), [([], 0), (["--strict"], 1)])
+def test_strict_fails_the_exit_status(tmp_path, flags, status):
+    LOANS.with_columns(channel="is_bad").write_csv(raw := tmp_path / "loans.csv")
+    arguments = ["audit", str(raw), "--config", str(CONFIG), "--out", str(tmp_path / "a.html")]
+    assert run_command(arguments + flags) == status
+    assert json.loads((tmp_path / "a.json").read_bytes())["verdict"] == "fail"

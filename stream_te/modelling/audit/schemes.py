@@ -2,7 +2,8 @@
 
 Every scheme gets the same earlier rows, with the labels known at the split. A quarter of them is
 held out in the scheme's own manner, and one small model is trained on the rest. Its score on that
-quarter is what a modeller would report, and its score on the later rows is what they would get.
+quarter is what a modeller would report, and, refitted on all earlier rows, its score on the later
+ones is what they would get.
 """
 
 from collections.abc import Iterable
@@ -146,14 +147,24 @@ class _Trial:
             min_samples_leaf=int(np.clip(len(train) // 50, 5, 100)), random_state=0,
         )  # fmt: skip
         parts = {
-            "validation": ([earlier[at][validation] for at in usable], self._known.s[validation]),
-            "later": ([later[at] for at in usable], self._study.outcomes.s[self._later]),
+            "validation": (
+                train,
+                [earlier[at][validation] for at in usable],
+                self._known.s[validation],
+            ),
+            "later": (
+                _sample(self.rows),
+                [later[at] for at in usable],
+                self._study.outcomes.s[self._later],
+            ),
         }
         scores: dict[str, float] = {}
         # OpenMP's threads spin while they wait, which on a busy machine costs more than they save.
         with threadpool_limits(1, "openmp"):
-            model.fit(np.column_stack([earlier[at][train] for at in usable]), self._known.s[train])
-            for part, (columns, labels) in parts.items():
+            for part, (rows, columns, labels) in parts.items():
+                model.fit(
+                    np.column_stack([earlier[at][rows] for at in usable]), self._known.s[rows]
+                )
                 goods, bads, _ = roc_curve(
                     labels, model.decision_function(np.column_stack(columns))
                 )
