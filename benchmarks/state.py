@@ -19,7 +19,9 @@ from tests.kafka import Broker
 from tests.live.rig import until
 
 
-def memory(pid):
+def memory(pid, rest=6):
+    """Resident bytes, after time enough to give back what is free."""
+    time.sleep(rest)
     with open(f"/proc/{pid}/status") as status:  # noqa: PTH123
         return next(1024 * int(line.split()[1]) for line in status if line.startswith("VmRSS"))
 
@@ -78,7 +80,7 @@ def held(broker, options):
                 job = rig.start("--processes", "2").ready()
                 round_trips(rig, live[300:320])
                 workers = [
-                    memory(pid) / 1e6 for pid in (job.process.pid, *children(job.process.pid))
+                    memory(pid, 3) / 1e6 for pid in (job.process.pid, *children(job.process.pid))
                 ]
                 job.stop()
                 print(
@@ -110,7 +112,7 @@ def flat(broker, _):
             until(lambda: job.metrics()["answers_total"] == number * per_window)  # noqa: B023
             rows = job.metrics()["state_applications"]
             print(
-                f"window {number:2}: {memory(job.process.pid) / 1e6:4.0f} MB, {rows:9,.0f} applications",
+                f"window {number:2}: {memory(job.process.pid, 0) / 1e6:4.0f} MB, {rows:9,.0f} applications",
                 flush=True,
             )
 

@@ -1,6 +1,5 @@
 """`stream-te backfill`."""
 
-import json
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -14,17 +13,18 @@ from rich.table import Table
 from stream_te.batch.backfill import Backfill
 from stream_te.batch.inputs import Inputs
 from stream_te.batch.summary import Summary
+from stream_te.cli.outputs import check_paths, reject_frame, stopping_at_bad_records
 from stream_te.config import Config
 from stream_te.engine.threads import in_background
-from stream_te.errors import BadRecordError, InputError, Reject
+from stream_te.errors import InputError, Reject
 from stream_te.formats.writers import check_output, write_frames
-
-_REJECT_COLUMNS = dict.fromkeys(Reject._fields, pl.String) | {"row": pl.Int64}
 
 
 def main(options: Namespace) -> None:
     outputs = [path for path in (options.out, options.rejects, options.alerts) if path]
-    _check_paths(outputs, [options.applications, options.labels])
+    check_paths(outputs, [options.applications, options.labels])
+    for path in outputs:
+        check_output(path)
     if options.applications.is_dir():
         _from_state(options)
         return
@@ -38,13 +38,10 @@ def main(options: Namespace) -> None:
     with _progress_bar(inputs.rows + inputs.applications.height) as advance, ExitStack() as files:
         on_reject = rejects.append if options.rejects else None
         job = Backfill(config, inputs, keep=options.keep, on_reject=on_reject, on_progress=advance)
-        try:
+        with stopping_at_bad_records():
             write_frames(options.out, in_background(job.frames()), files)
-        except BadRecordError as error:
-            hint = "Nothing was written. To set bad records aside and go on, add --rejects FILE"
-            raise InputError(f"{error}\n{hint}") from None
         if options.rejects:
-            write_frames(options.rejects, [_reject_frame(rejects)], files)
+            write_frames(options.rejects, [reject_frame(rejects)], files)
         if options.alerts:
             write_frames(options.alerts, [episodes := job.episodes()], files)
     job.count_spellings()
@@ -79,26 +76,12 @@ def _counted(
         yield frame
 
 
-def _check_paths(outputs: list[Path], inputs: list[Path | None]) -> None:
-    taken = {path.resolve() for path in inputs if path}
-    for path in outputs:
-        check_output(path)
-        if path.resolve() in taken:
-            raise InputError(f"{path} is named twice, so writing it would destroy data")
-        taken.add(path.resolve())
-
-
 @contextmanager
 def _progress_bar(total: int) -> Iterator[Callable[[int], None]]:
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         task = progress.add_task("Encoding", total=total)
         yield lambda rows: progress.advance(task, rows)
-
-
-def _reject_frame(rejects: list[Reject]) -> pl.DataFrame:
-    rows = [(*r[:-1], json.dumps(r.record, ensure_ascii=False, default=str)) for r in rejects]
-    return pl.DataFrame(rows, _REJECT_COLUMNS, orient="row")
 
 
 def _print_alerts(episodes: pl.DataFrame, path: Path) -> None:

@@ -32,14 +32,12 @@ def whole_file(path: Path, mode: int = 0o666) -> Iterator[IO[bytes]]:
 
 
 def check_output(path: Path, rows: int = 0) -> None:
-    """Refuse, before any work, a file that could not be written."""
+    """Refuse, before any work, a format that cannot be written or cannot hold the rows."""
     if file_format(path)[0] == "workbook":
         if path.suffix.lower() != ".xlsx":
             raise InputError(f"{path}: of workbooks, only .xlsx can be written")
         if rows > WORKBOOK_ROWS:
             raise InputError(f"{path}: a sheet holds {WORKBOOK_ROWS:,} rows; use .csv or .parquet")
-    if path.is_dir() or not path.parent.is_dir():
-        raise InputError(f"cannot write {path}: it is a folder, or its folder does not exist")
 
 
 def write_frames(path: Path, frames: Frames, files: ExitStack) -> None:

@@ -20,6 +20,7 @@ from stream_te.errors import StateError, StreamTEError
 from stream_te.formats.messages import CustomDecoder
 from stream_te.live.fetch import FetchDecoder
 from stream_te.live.job import Job, Options, Task
+from stream_te.live.memory import Trimmer
 from stream_te.live.placement import key_for
 from stream_te.live.rendering import Rendered, render
 
@@ -60,7 +61,7 @@ class Stages:
     ) -> None:
         self._config = config.reporting_alerts() if config.alerts.enabled else config
         self._options, self._quiet = options, quiet
-        self._last_task = 0.0
+        self._last_task, self._trimmer = 0.0, Trimmer()
         self._decoder = FetchDecoder(config, decoder)
         self.workers = 1
         self.failure: StreamTEError | None = None
@@ -112,6 +113,7 @@ class Stages:
         ):
             numbered = job.add(Task())
         if numbered is None:
+            self._trimmer.now_and_then()
             return []
         (number, task), self._last_task = numbered, time.monotonic()
         fetch = None if task.history else task.fetch
@@ -151,6 +153,7 @@ class Stages:
             values = [values for values in map(shard.obey, orders) if values is not None]
             values = values if published else []  # a replay only rebuilds state
             routed.append(self._to(number + 1, number, (index, values, for_rendering)))
+        self._trimmer.now_and_then()
         return routed
 
     def assemble(self, _: int, items: list[Item]) -> list[Routed]:
