@@ -1,9 +1,11 @@
 """Numba set-up. Kernels allocate nothing: callers reserve room, so memory is managed in Python."""
 
 import math
+import mmap
 import threading
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -21,7 +23,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
 
 
-_CACHE_LINE = 64
+_LARGE_BLOCK = 1 << 19
 _FEW_ITEMS = 8_192
 _scratch = threading.local()
 
@@ -94,6 +96,17 @@ store_word: Callable[[Array, int, np.uint64], None] = intrinsic(_store_word)
 """Overwrite the eight bytes from `array[index]` on."""
 
 
+def _zeroed(size: int) -> Any:
+    """Large blocks come straight from the system: aligned, untouched, and given back when freed."""
+    if size < _LARGE_BLOCK:
+        return np.zeros(size, np.uint8)
+    memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+    if size >= 8 * _LARGE_BLOCK and hasattr(mmap, "MADV_HUGEPAGE"):
+        with suppress(OSError):
+            memory.madvise(mmap.MADV_HUGEPAGE)
+    return memory
+
+
 def with_room(array: Array, used: int, needed: int) -> Array:
     """The array, or a longer one with its first `used` items and zeros after them.
 
@@ -103,9 +116,7 @@ def with_room(array: Array, used: int, needed: int) -> Array:
         return array
     shape = (max(needed, 2 * len(array)), *array.shape[1:])
     size = math.prod(shape) * array.itemsize
-    # Aligned, so that a category's totals are one cache line and not parts of two.
-    memory = np.zeros(size + _CACHE_LINE, np.uint8)
-    grown: Array = np.ndarray(shape, array.dtype, memory, -memory.ctypes.data % _CACHE_LINE)
+    grown: Array = np.ndarray(shape, array.dtype, _zeroed(size))
     if used:
         # Record arrays copy field by field unless seen as bytes.
         grown[:used].view(np.uint8)[:] = array[:used].view(np.uint8)

@@ -11,6 +11,7 @@ _HALF = np.uint64(32)
 _LOW = np.uint64(0xFFFFFFFF)
 _COLUMN_STEP = np.uint64(0x9E3779B1)
 _BLOCK = 256
+_CELLS_AT_ONCE = 1 << 16
 _EARLIEST = 100_000
 _FIRST_COLUMN = np.zeros(1, np.int64)
 
@@ -45,12 +46,16 @@ class Dictionary:
         self, codes: Array, cells: Text, height: int, columns: Array, rows: Array, *, add: bool
     ) -> None:
         """Set `codes[i, j]` from row `rows[i]` of column `columns[j]`, laid end to end in `cells`."""
-        if add:
-            self.reserve(len(rows) * len(columns), cells.byte_count)
-        self.size = _fill(
-            cells.data, cells.offsets, height, columns, rows, codes, add, self._seed,
-            self._slots, self.data, self.offsets, self.size, np.empty(_BLOCK, np.uint64),
-        )  # fmt: skip
+        # In parts, since room is made as if every cell were new.
+        step = max(_CELLS_AT_ONCE // len(columns), 1)
+        for start in range(0, len(rows), step):
+            part = rows[start : start + step]
+            if add:
+                self.reserve(len(part) * len(columns), cells.byte_count)
+            self.size = _fill(
+                cells.data, cells.offsets, height, columns, part, codes[start:], add, self._seed,
+                self._slots, self.data, self.offsets, self.size, np.empty(_BLOCK, np.uint64),
+            )  # fmt: skip
 
     def reserve(self, entries: int, byte_count: int) -> None:
         needed, used_bytes = self.size + entries, int(self.offsets[self.size])
@@ -76,7 +81,7 @@ class Dictionary:
         return numbers
 
     def _rehash(self, slots: Array, entries: int) -> None:
-        self._slots = np.zeros(8 * entries // 5 + 64, np.uint64)
+        self._slots = with_room(np.zeros(0, np.uint64), 0, 8 * entries // 5 + 64)
         _reinsert(slots, self._slots)
 
 
