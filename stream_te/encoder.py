@@ -76,6 +76,7 @@ class Encoder:
         A batch's answers are in its order, less repeats and rejects. For one mapping that is a
         repeat or a reject, the answer is None.
         """
+        applications = _as_mapping(applications)
         job, table = self._job, self._table(applications, "applications")
         batch, admitted = job.add_applications(table)
         job.expire_labels()
@@ -102,7 +103,10 @@ class Encoder:
         self._report("labels", None)
 
     def remember(self, applications: Any) -> None:
-        """Take in past applications without answering them, to start with full windows."""
+        """Take in past applications without answering them, to start with full windows.
+
+        Their labels go through `learn`, even if they are columns of the same table.
+        """
         self._job.add_applications(self._table(applications, "applications"), history=True)
         self._report("applications", None)
 
@@ -122,7 +126,7 @@ class Encoder:
         return with_iso_times(take()).to_dicts() if gathered else []
 
     def _table(self, given: Any, role: str) -> Table:
-        names = self._names[role]
+        names, given = self._names[role], _as_mapping(given)
         if isinstance(given, Mapping):
             return ValueTable.of_records([given], names)
         if isinstance(given, list | tuple):
@@ -146,6 +150,13 @@ class Encoder:
             warnings.warn(message, stacklevel=3)
         if own := [reject for reject in rejects if reject.source == role]:
             raise BadRecordError(own, answers)
+
+
+def _as_mapping(given: Any) -> Any:
+    """A row of a pandas table is one record."""
+    return (
+        given.to_dict() if getattr(given, "ndim", 0) == 1 and hasattr(given, "to_dict") else given
+    )
 
 
 def _positions(answered: list[Answered], batch: Applications, admitted: Admitted) -> Array:

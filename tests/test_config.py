@@ -38,6 +38,8 @@ BASE = {"encoding": {"features": ["job"]}}
         ({"feature": {"job": {"parent": "job"}}}, "loop"),
         ({"feature": {"job": {"bins": [2, 1]}}}, "rise strictly"),
         ({"feature": {"job": {"merge": {"a": ["x"], "b": ["X"]}}}}, "both 'a' and 'b'"),
+        ({"events": {"time_format": "%d/%m/%Y %H:%M %Z"}}, "several zones"),
+        ({"events": {"label_time_format": "%Y"}}, "has no month"),
         ({"kafka": {"rejects": "labels"}}, "named twice"),
         ({"state": {"retention": "900d"}}, "needs events.forget_after"),
         ({"state": {"retention": "200d"}, "events": {"forget_after": "90d"}}, "at least 817d"),

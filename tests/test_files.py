@@ -1,17 +1,23 @@
 """The backfill command, on files as people save them."""
 
 import gzip
+import io
 import json
 import subprocess
 import sys
+import uuid
 from datetime import datetime
 
 import openpyxl
+import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
+from pyarrow import parquet
 
 from stream_te import backfill
 from stream_te.cli import run_command
+from stream_te.formats.messages import MessageReader
 from tests.files import toml
 
 SETTINGS = {
@@ -166,6 +172,10 @@ def test_a_header_with_no_rows_gives_no_rows(run, out):
         (CLEAN.replace(",1,", ",late,"), "row 2, column 'is_bad': the label 'late'"),
         (CLEAN.replace("Café", "a,b"), "row 3: the row has 6 fields where the header has 5"),
         (CLEAN + "Total: 5", "row 7: the row has 1 fields"),
+        (
+            CLEAN.replace("Café", '"Café').replace("05-14,司机", '05-14,"司机"'),
+            "line 3: a quote is opened",
+        ),
         (CLEAN.replace("2023-05-22", '"2023-05-22'), "quote"),
         (CLEAN.replace("Café", "\x1b[2J" * 300), "longer than the limit"),
     ],
@@ -192,6 +202,60 @@ def test_kept_columns_follow_and_numbers_stay_numbers(run):
     assert run(CLEAN, "--keep", "is_bad,job").splitlines()[2].endswith(",0,Café")
     run(CLEAN, "--keep", "is_bad", out="out.parquet")
     assert pl.read_parquet("out.parquet")["is_bad"].to_list() == [1, 0, 0, None, None]
+
+
+def workbook(*rows):
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    for row in [HEADER.split(","), *rows]:
+        book.active.append(row)
+    book.save(file)
+    return file.getvalue()
+
+
+def test_a_workbook_hides_no_error_and_rounds_no_number(run):
+    assert "store ids as text" in run(
+        workbook([110101199003071234, "2024-01-01", "x"]), name="in.xlsx"
+    )
+    assert "'#REF!' is not a valid time" in run(
+        workbook([1, "2024-01-01", "x", 1, "#REF!"]), name="in.xlsx"
+    )
+    rows = ["007", "2024-01-01", 0.1234567891, True, "2024-01-02"], [2, "2024-02-01", 0.1234567892]
+    assert run(workbook(*rows), "--keep", "job", name="in.xlsx").splitlines()[1:] == [
+        "007,2024-01-01T00:00:00Z,,0,,0.1234567891",
+        "2,2024-02-01T00:00:00Z,1.0,0,1.0,0.1234567892",
+    ]
+
+
+def test_uuids_and_bare_offsets_in_parquet_and_pandas(run):
+    name, times = uuid.uuid4(), pd.to_datetime(["2024-01-01T10:00+05:30"])
+    columns = {"applied_at": times, "job": ["x"], "is_bad": [None]}
+    parquet.write_table(
+        pa.table(columns | {"application_id": pa.array([name.bytes], pa.uuid())}), "in.parquet"
+    )
+    assert run(None, name="in.parquet").splitlines()[1] == f"{name},2024-01-01T04:30:00Z,,0,"
+    assert backfill(pd.DataFrame(columns), config=SETTINGS)["applied_at"][0] == times[0]
+
+
+def test_kept_columns_may_hold_anything_that_the_output_can(run):
+    record = {
+        "application_id": 1,
+        "applied_at": "2024-01-01",
+        "job": "x",
+        "is_bad": None,
+        "tags": ["t"],
+        "v": "1.10",
+    }
+    assert run(json.dumps(record), "--keep", "tags,v", name="in.jsonl").endswith(
+        ',"[""t""]",1.10\n'
+    )
+    pl.DataFrame([record | {"v": b"\xff"}]).write_parquet("in.parquet")
+    assert "use .parquet" in run(None, "--keep", "v", name="in.parquet", out="out.jsonl")
+
+
+def test_a_nested_name_in_another_case_is_found_whatever_shares_the_batch():
+    messages = [b'{"after": {"Job": "x"}}', b'{"ID": 1}']
+    for batch in (messages[:1], messages):
+        assert MessageReader(["id", "after.job"]).read(batch).columns["after.job"][0] == "x"
 
 
 def test_an_input_is_never_overwritten(run, tmp_path):

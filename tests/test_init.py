@@ -60,6 +60,11 @@ def test_one_file_with_its_own_words_and_a_column_that_leaks():
     assert settings["events"]["time_format"] == "epoch_ms"
 
 
+def test_a_pandas_export_with_its_nameless_index():
+    TRAFFIC.applications.join(TRAFFIC.labels, "application_id").to_pandas().to_csv("loans.csv")
+    assert proposed("loans.csv")["events"]["time"] == "applied_at"
+
+
 def test_an_existing_config_is_left_alone():
     Path("te.toml").write_text("mine")
     TRAFFIC.applications.join(TRAFFIC.labels, "application_id").write_csv("loans.csv")

@@ -94,7 +94,7 @@ def test_missing_is_the_same_in_every_type_of_column(dtype, missing):
             (42, other, True)
             for other in (42.0, "42", "42.0", " 42.00 ", Decimal("42.0"), np.int8(42), "４２")
         ),
-        (1e16, 10**16, True),
+        (1e15, 10**15, True),
         (1e-7, "1e-7", True),
         (True, "TRUE", True),
         ("Straße", "STRASSE", True),
@@ -285,6 +285,9 @@ def test_an_id_that_a_float_has_rounded_is_refused():
         seen(loans((2**60, "2024-01-01", "x")).astype({"application_id": float}))
     with pytest.raises(BadRecordError, match="store ids as text"):
         Encoder(PLAIN).encode(one(2.0**60, "2024-01-01"))
+    for rounded in (1e18, "1.10101E+17", np.float32(2**25)):
+        with pytest.raises(BadRecordError, match="store ids as text"):
+            seen(loans(("a", "2024-01-01", "x"), (rounded, "2024-01-01", "x")))
 
 
 def test_an_unknown_category_can_be_an_error_once_the_global_mean_is_known():
@@ -367,6 +370,10 @@ def test_a_bad_record_in_a_batch_loses_no_other_answer():
         (2, "bad_time"),
         (3, "not_an_object"),
     ]
+
+
+def test_a_pandas_row_is_one_application():
+    assert Encoder(PLAIN).encode(loans((1, "2024-01-01", "x")).iloc[0])["job_n_180d"] == 0
 
 
 def test_remembered_applications_are_evidence_without_an_answer():

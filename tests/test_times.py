@@ -101,6 +101,8 @@ def test_spellings(text, expected):
         ("1700000000.25", "epoch_s", "2023-11-14T22:13:20.250Z"),
         ("1700000000001", "epoch_ms", "2023-11-14T22:13:20.001Z"),
         ("45092.375", "excel", "2023-06-15T09:00:00Z"),
+        ("01/02/2024 10:00:00,500", "%d/%m/%Y %H:%M:%S,%f", "2024-02-01T10:00:00.500Z"),
+        ("20240201100000500000", "%Y%m%d%H%M%S%f", "2024-02-01T10:00:00.500Z"),
         ("inf", "epoch_s", "bad_time"),
     ],
 )
@@ -116,6 +118,9 @@ def test_clock_changes():
     assert read("2023-10-29 02:30", **berlin, repeated_hour="earlier") == "2023-10-29T00:30:00Z"
     assert read("2023-10-29 02:30", **berlin, repeated_hour="later") == "2023-10-29T01:30:00Z"
     assert read("2023-10-29 02:30+01:00", **berlin) == "2023-10-29T01:30:00Z"
+    assert (
+        read("2023-06-01T10:00Z", **berlin, time_format="%Y-%m-%dT%H:%MZ") == "2023-06-01T10:00:00Z"
+    )
     assert read("2018-11-04", timezone="America/Sao_Paulo") == "2018-11-04T03:00:00Z"
 
 

@@ -50,7 +50,11 @@ def backfill(
     config = Config.load(config).reporting_alerts() if alerts else Config.load(config)
     keep = [keep] if isinstance(keep, str) else list(keep)
     # pandas has types that Polars lacks, so its columns are carried along as they are.
-    carried = [name for name in keep if is_pandas(applications) and name in applications]
+    carried = [
+        name
+        for name in keep
+        if is_pandas(applications) and name in applications and name not in config.output_names
+    ]
     keep = [name for name in keep if name not in carried]
     inputs = Inputs(config, applications, labels, keep=keep, encoding=encoding)
     job = Backfill(config, inputs, keep=keep, on_reject=on_reject)

@@ -54,7 +54,10 @@ class Inputs:
         self._names = [*application_names(config), *keep]
         if labels is None:
             self._names += label_names(config)[1:]
-        self.applications = open_source(applications, "applications", self._names, encoding)
+        carried = set(keep) - {*application_names(config), *label_names(config)}
+        self.applications = open_source(
+            applications, "applications", self._names, encoding, carried
+        )
         self.labels = (
             None if labels is None else open_source(labels, "labels", label_names(config), encoding)
         )

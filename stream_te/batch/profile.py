@@ -51,7 +51,10 @@ def profile_columns(source: Source) -> list[Profile]:
     return [
         _profile(name.strip(), column)
         for name, column in columns
-        if name.strip() and not column.dtype.is_nested()
+        if name.strip()
+        and not column.dtype.is_nested()
+        and column.dtype not in (pl.Duration, pl.Binary)
+        and not isinstance(column.dtype, pl.BaseExtension)
     ]
 
 

@@ -17,6 +17,7 @@ from stream_te.cli.outputs import check_paths, reject_frame, stopping_at_bad_rec
 from stream_te.config import Config
 from stream_te.engine.threads import in_background
 from stream_te.errors import InputError, Reject
+from stream_te.formats.readers import file_format
 from stream_te.formats.writers import check_output, write_frames
 
 
@@ -35,6 +36,8 @@ def main(options: Namespace) -> None:
         config, options.applications, options.labels, keep=options.keep, encoding=options.encoding
     )
     check_output(options.out, inputs.applications.height)
+    # From text to text, kept columns stay as they were spelled.
+    inputs.applications.typed |= file_format(options.out)[0] == "csv"
     with _progress_bar(inputs.rows + inputs.applications.height) as advance, ExitStack() as files:
         on_reject = rejects.append if options.rejects else None
         job = Backfill(config, inputs, keep=options.keep, on_reject=on_reject, on_progress=advance)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import zoneinfo
 from collections import Counter
 from math import isfinite
@@ -58,6 +59,15 @@ def _times(config: Config) -> None:
             pattern not in ("epoch_s", "epoch_ms", "epoch_us", "excel") and "%" not in pattern,
             f'the time format {pattern!r} must be a pattern such as "%m/%d/%Y", '
             'or "epoch_s", "epoch_ms", "epoch_us" or "excel"',
+        )
+        _refuse(
+            "%Z" in pattern,
+            f"the time format {pattern!r} has %Z, but a name such as CST means several zones; "
+            "write offsets (%z), or put the name in the pattern and set events.timezone",
+        )
+        _refuse(
+            "%" in pattern and not re.search(r"%-?[mbBhjFDs+]", pattern),
+            f"the time format {pattern!r} has no month, so it cannot say when a label was known",
         )
 
 

@@ -16,7 +16,7 @@ from stream_te.errors import InputError
 from stream_te.formats.faults import Fault, Faults
 
 EXACT_IN_A_FLOAT = 2.0**53
-_FITS_AN_INTEGER = 2.0**63
+_EXACT_IN_32_BITS = 2.0**24
 _NULL_TYPES = ("NoneType", "NAType", "NaTType", "UnsetType")
 
 
@@ -36,7 +36,10 @@ def cell_text(value: object) -> str:
     if isinstance(value, int | np.integer | UUID):
         return str(int(value) if isinstance(value, int) else value)
     if isinstance(value, float | np.floating):
-        return _float_text(float(str(value)))
+        return _float_text(
+            float(str(value)),
+            _EXACT_IN_32_BITS if isinstance(value, np.float32) else EXACT_IN_A_FLOAT,
+        )
     if isinstance(value, Decimal):
         return "" if value.is_nan() else format(value, "f")
     if isinstance(value, date | time):
@@ -50,26 +53,41 @@ def cell_text(value: object) -> str:
     raise TypeError(f"a {type(value).__name__} is not a single value")
 
 
-def _float_text(number: float) -> str:
+def _float_text(number: float, exact_below: float) -> str:
     if math.isnan(number):
         return ""
-    if number.is_integer() and abs(number) < _FITS_AN_INTEGER:
+    if number.is_integer() and abs(number) < exact_below:
         return str(int(number))
     text = repr(number)
-    return str(series_strings(pl.Series([number]))[0]) if "e" in text else text
+    return (
+        str(float_strings(pl.Series([number]), exact_below)[0])
+        if "e" in text or number.is_integer()
+        else text
+    )
+
+
+def float_strings(series: pl.Series, exact_below: float) -> pl.Series:
+    """A whole number that may have lost digits gets an exponent, by which ids are refused."""
+    whole = (series == series.floor()) & (series.abs() < exact_below)
+    integers = series.cast(pl.Int64, strict=False).cast(pl.String)
+    if whole.all():
+        return integers
+    texts = integers.zip_with(whole, series.fill_nan(None).cast(pl.String))
+    large = (series.is_finite() & (series.abs() >= exact_below)).arg_true()
+    return (
+        texts.scatter(large, list(map(np.format_float_scientific, series[large].to_numpy())))
+        if len(large)
+        else texts
+    )
 
 
 def series_strings(series: pl.Series) -> pl.Series:
     """The column-wise twin of `cell_text`."""
     dtype, name = series.dtype, series.name
     if dtype.is_float():
-        whole = (series == series.floor()) & (series.abs() < _FITS_AN_INTEGER)
-        integers = series.cast(pl.Int64, strict=False).cast(pl.String)
-        if whole.all():
-            return integers
-        return integers.zip_with(whole, series.fill_nan(None).cast(pl.String))
-    if dtype.is_nested():
-        raise InputError(f"the column {name!r} holds {dtype}, not single values")
+        return float_strings(series, EXACT_IN_A_FLOAT if dtype == pl.Float64 else _EXACT_IN_32_BITS)
+    if dtype.is_nested() or dtype == pl.Duration or isinstance(dtype, pl.BaseExtension):
+        raise InputError(f"the column {name!r} holds {dtype}, not numbers, times or text")
     if dtype == pl.Object or (dtype.is_temporal() and dtype != pl.Date):
         distinct = series if dtype == pl.Object else series.unique()
         try:
@@ -77,7 +95,10 @@ def series_strings(series: pl.Series) -> pl.Series:
         except (TypeError, ValueError) as error:
             raise InputError(f"the column {name!r} cannot be read: {error}") from None
         return texts if dtype == pl.Object else series.replace_strict(distinct, texts, default=None)
-    return series.cast(pl.String)
+    try:
+        return series.cast(pl.String)
+    except pl.exceptions.PolarsError:
+        raise InputError(f"the column {name!r} holds {dtype} that is not text") from None
 
 
 def values_text(values: Sequence[Any], column: str, faults: Faults) -> Text:

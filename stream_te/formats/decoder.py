@@ -16,6 +16,7 @@ from stream_te.formats.tables import Table
 from stream_te.formats.times import TimeReader
 
 _TRIMMED = np.array([TRIM])
+_ROUNDED = r"^-?[0-9]([.,][0-9]*)?[eE]\+[0-9]+$"
 
 
 def clock() -> int:
@@ -85,8 +86,9 @@ def _ids(table: Table, name: str) -> Text:
             too_long, name, "too_long", lambda _: f"the id is over the limit of {LONGEST} bytes"
         )
         faults.add(np.flatnonzero(lengths == 0), name, "no_id", lambda _: "the id is missing")
-    faults.add(
-        table.rounded(name), name, "rounded_id",
-        lambda at: f"the id {ids[at]} is a float too long to have kept its digits; store ids as text",
-    )  # fmt: skip
+    if (ids.data == ord("+")).any():
+        faults.add(
+            ids.to_series().str.contains(_ROUNDED).arg_true(), name, "rounded_id",
+            lambda at: f"the id {ids[at]} is a number too long to have kept its digits; store ids as text",
+        )  # fmt: skip
     return ids

@@ -1,8 +1,9 @@
-"""CSV files and workbooks as people save them: a title, empty rows, any common separator."""
+"""Grids of text as people save them: a title, empty rows, and in CSV any common separator."""
 
 import csv
 import io
 import json
+import re
 from collections.abc import Collection, Iterable, Sequence
 from itertools import islice
 from typing import Any
@@ -17,7 +18,7 @@ from stream_te.formats.sources import Source
 from stream_te.formats.tables import loosely
 
 _SEPARATORS = ",;\t|"
-_ROWS_ABOVE_HEADER = 50
+ROWS_ABOVE_HEADER = 50
 _SAMPLE_CHARACTERS = 100_000
 _BLOCK_BYTES = 1 << 24
 
@@ -43,8 +44,8 @@ def read_csv(name: str, text: str, wanted: Collection[str]) -> Source:
     candidates = []
     for separator in _SEPARATORS:
         reader = csv.reader(io.StringIO(sample, newline=""), delimiter=separator)
-        rows = [(row, reader.line_num) for row in islice(reader, _ROWS_ABOVE_HEADER + 1)]
-        score, index = _header_among([row for row, _ in rows], wanted)
+        rows = [(row, reader.line_num) for row in islice(reader, ROWS_ABOVE_HEADER + 1)]
+        score, index = header_among([row for row, _ in rows], wanted)
         candidates.append((score, separator, rows[index:], index))
     _, separator, rows, above = max(candidates, key=lambda candidate: candidate[0])
     if not rows or not any(rows[0][0]):
@@ -77,52 +78,44 @@ def read_csv(name: str, text: str, wanted: Collection[str]) -> Source:
     except pa.ArrowInvalid as error:
         raise InputError(f"{name} cannot be read as CSV; is a quote left open? ({error})") from None
     frame, faults = _with_ragged_rows(pl.DataFrame(table), ragged, separator, named)
+    if '"' in body and any(column.str.contains_any(["\n", "\r"]).any() for column in frame):
+        _check_quotes(name, body, separator, lines)
     if frame.height - 1 in faults or any(frame.row(-1)):
         raise InputError(
             f"{name}, row {above + 1 + frame.height}: a quote is opened and never closed"
         )
-    return _source(name, frame, [*headers, *[""] * width][:width], above + 2, faults)
+    return grid_source(name, frame, [*headers, *[""] * width][:width], above + 2, faults)
 
 
-def read_workbook(name: str, data: bytes, wanted: Collection[str]) -> Source:
-    """The sheet whose header has the most of the wanted columns."""
-    import fastexcel
-
-    candidates = []
-    try:
-        workbook = fastexcel.read_excel(data)
-        for sheet in workbook.sheet_names:
-            frame = workbook.load_sheet(
-                sheet, header_row=None, skip_rows=0, dtypes="string"
-            ).to_polars()
-            frame = frame.fill_null("")
-            score, index = _header_among(frame.head(_ROWS_ABOVE_HEADER + 1).rows(), wanted)
-            if frame.height:
-                candidates.append((score, sheet, frame, index))
-    except fastexcel.FastExcelError as error:
-        raise InputError(f"{name} cannot be read as a workbook: {error}") from None
-    if not candidates:
-        raise InputError(f"{name} is empty: it has no header")
-    score, _, frame, index = max(candidates, key=lambda candidate: candidate[0])
-    rivals = [sheet for own, sheet, _, _ in candidates if own[0] == score[0] > 0]
-    if len(rivals) > 1:
-        raise InputError(
-            f"{name}: the sheets {rivals} have the same columns; join them, or keep one"
-        )
-    return _source(name, frame[index + 1 :], list(frame.row(index)), index + 2, Faults())
-
-
-def _header_among(
+def header_among(
     rows: Sequence[Sequence[str]], wanted: Iterable[str]
 ) -> tuple[tuple[int, int], int]:
-    """The score and index of the first row with the most wanted names, else the most cells."""
+    """The score and index of the first row with the most wanted names, else the most words."""
     names = set(map(loosely, wanted))
     scores = [
-        (len(names & set(map(loosely, row))), sum(1 for cell in row if cell.strip()))
+        (
+            len(names & set(map(loosely, row))),
+            sum(bool(re.match(r"\s*[^\s\d-]", cell)) for cell in row),
+        )
         for row in rows
     ]
     best = max(scores, default=(0, 0))
     return best, scores.index(best) if scores else 0
+
+
+def _check_quotes(name: str, body: str, separator: str, lines_above: int) -> None:
+    """A value over several lines may be a stray quote that has swallowed rows."""
+    lines = list(io.StringIO(body, newline=""))
+    reader, start = csv.reader(lines, delimiter=separator, strict=True), 0
+    while start < len(lines):
+        try:
+            next(reader, None)
+        except csv.Error:
+            if reader.line_num > start + 1:
+                raise InputError(
+                    f"{name}, line {lines_above + start + 1}: a quote is opened and not properly closed"
+                ) from None
+        start = reader.line_num
 
 
 def _with_ragged_rows(
@@ -148,7 +141,7 @@ def _with_ragged_rows(
     return pl.concat([frame, pl.DataFrame(rows, frame.schema, orient="row")])[order], faults
 
 
-def _source(
+def grid_source(
     name: str, frame: pl.DataFrame, headers: list[str], first_row: int, faults: Faults
 ) -> Source:
     """Empty rows go; the others keep their numbers."""

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from stream_te.formats.faults import Fault, Faults
-from stream_te.formats.tables import ValueTable, loosely
+from stream_te.formats.tables import ValueTable, find, loosely
 
 LARGEST_MESSAGE = 1 << 20
 DEEPEST_NESTING = 64
@@ -49,25 +49,32 @@ class MessageReader:
             self._typed.decode, messages, faults, _JSON_ERRORS, self._typed.decode(_EMPTY)
         )
         columns = {name: _column(structs, routes) for name, routes in self._routes.items()}
-        if self._has_respelled_keys(messages, columns.values(), faults):
+        if self._has_respelled_keys(messages, columns, faults):
             records = _decode_each(self._untyped.decode, messages, faults, _JSON_ERRORS, {})
             return ValueTable.of_records(records, self._names, faults)
         return ValueTable(columns, len(messages), faults)
 
     def _has_respelled_keys(
-        self, messages: list[bytes], columns: Iterable[list[Any]], faults: Faults
+        self, messages: list[bytes], columns: dict[str, list[Any]], faults: Faults
     ) -> bool:
         """Whether a field that seems absent is there under a name in another case."""
         lacking: set[int] = set()
-        for column in columns:
+        for column in columns.values():
             if not all(column):
                 lacking.update(compress(range(len(column)), map(is_, column, repeat(None))))
         keys: set[str] = set()
         try:
             keys.update(*map(self._keys.decode, map(messages.__getitem__, lacking - faults.keys())))
+            nested = any(
+                columns[name][at] is None
+                and find(self._untyped.decode(messages[at]), name) is not None
+                for name in self._names
+                if "." in name
+                for at in lacking - faults.keys()
+            )
         except ValueError:
             return True
-        return any(loosely(key) in self._loose_keys for key in keys - self._known_keys)
+        return any(loosely(key) in self._loose_keys for key in keys - self._known_keys) or nested
 
 
 def field_names(messages: list[bytes]) -> list[str]:

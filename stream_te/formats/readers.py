@@ -1,7 +1,9 @@
 """Open a path, or a pandas, Polars or Arrow table, as a `Source`."""
 
 import gzip
+import json
 import os
+import re
 import zlib
 from collections.abc import Collection, Iterable
 from itertools import compress
@@ -12,9 +14,10 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from stream_te.columns.text import Text
 from stream_te.errors import InputError
 from stream_te.formats import grids
-from stream_te.formats.cells import values_text
+from stream_te.formats.cells import cell_text, values_text
 from stream_te.formats.faults import Faults
 from stream_te.formats.sources import Source
 from stream_te.formats.tables import loosely
@@ -47,11 +50,18 @@ def is_pandas(table: object) -> bool:
 
 
 def open_source(
-    given: Any, role: str, wanted: Collection[str], encoding: str | None = None
+    given: Any,
+    role: str,
+    wanted: Collection[str],
+    encoding: str | None = None,
+    carried: Collection[str] = (),
 ) -> Source:
-    """`wanted` names the columns of interest, if not all. `role` names a table in messages."""
+    """`wanted` names the columns of interest, if not all. `role` names a table in messages.
+
+    Columns that are only `carried` along may hold anything.
+    """
     if isinstance(given, str | os.PathLike):
-        return _open_file(Path(given), wanted, encoding)
+        return _open_file(Path(given), wanted, encoding, carried)
     if is_pandas(given):
         return _from_pandas(given, role, wanted)
     if isinstance(given, pl.LazyFrame):
@@ -62,7 +72,7 @@ def open_source(
                 f"{role} must be a path or a pandas, Polars or Arrow table, "
                 f"not a {type(given).__name__}"
             )
-        given = pl.DataFrame(given)
+        given = _from_arrow(pa.table(given))
     return Source(role, given, given.height)
 
 
@@ -75,26 +85,38 @@ def like(model: Any, frame: pl.DataFrame) -> Any:
     return frame
 
 
-def _open_file(path: Path, wanted: Collection[str], encoding: str | None) -> Source:
+def _open_file(
+    path: Path, wanted: Collection[str], encoding: str | None, carried: Collection[str]
+) -> Source:
     name, (kind, zipped) = str(path), file_format(path)
     try:
         if kind == "parquet":
-            path.stat()
+            from pyarrow import parquet
+
+            if any(map(_needs_converting, parquet.read_schema(path).types)):
+                table = parquet.read_table(path)
+                return Source(name, _from_arrow(table), len(table))
             frame = pl.scan_parquet(path.resolve(), glob=False)
             return Source(name, frame, frame.select(pl.len()).collect().item())
         data = gzip.decompress(path.read_bytes()) if zipped else path.read_bytes()
-    except (OSError, EOFError, zlib.error, pl.exceptions.PolarsError) as error:
+    except (OSError, EOFError, zlib.error, pl.exceptions.PolarsError, pa.ArrowException) as error:
         raise InputError(
             f"cannot read {name}: {getattr(error, 'strerror', None) or error}"
         ) from None
     if kind == "workbook":
-        return grids.read_workbook(name, data, wanted)
+        from stream_te.formats.workbooks import read_workbook
+
+        return read_workbook(name, data, wanted)
     text = grids.decode_text(name, data, encoding)
     del data
-    return grids.read_csv(name, text, wanted) if kind == "csv" else _json_lines(name, text, wanted)
+    return (
+        grids.read_csv(name, text, wanted)
+        if kind == "csv"
+        else _json_lines(name, text, wanted, carried)
+    )
 
 
-def _json_lines(name: str, text: str, wanted: Collection[str]) -> Source:
+def _json_lines(name: str, text: str, wanted: Collection[str], carried: Collection[str]) -> Source:
     """Read as messages are, so a file of them gives what the topic gave."""
     from stream_te.formats.messages import MessageReader, field_names
 
@@ -103,17 +125,45 @@ def _json_lines(name: str, text: str, wanted: Collection[str]) -> Source:
     lines = list(compress(lines, filled))
     table = MessageReader(wanted or field_names(lines[:1000])).read(lines)
     present = {
-        column: table.text(column).to_series()
+        column: (_as_json(values) if column in carried else table.text(column)).to_series()
         for column, values in table.columns.items()
         if values.count(None) < len(values)
         or not values
-        or f'"{column.rpartition(".")[2]}"' in text
+        or re.search(f'"{re.escape(column.rpartition(".")[2])}"', text, re.IGNORECASE)
     }
-    if table.faults and len(table.faults) == table.height:
+    if table.height and sum(f.column is None for f in table.faults.values()) == table.height:
         _, fault = min(table.faults.items())
         raise InputError(f"{name} is not JSON Lines, one object a line: {fault.cause}")
     numbers = np.flatnonzero(filled) + 1
     return Source(name, pl.DataFrame(present), table.height, numbers, table.faults, typed=False)
+
+
+def _as_json(values: Iterable[Any]) -> Text:
+    return Text.of(
+        [
+            json.dumps(v, ensure_ascii=False) if isinstance(v, dict | list) else cell_text(v)
+            for v in values
+        ]
+    )
+
+
+def _needs_converting(kind: pa.DataType) -> bool:
+    """Polars takes no zone that is a bare offset, and sees a UUID as bytes."""
+    return str(getattr(kind, "tz", ""))[:1] in ("+", "-") or isinstance(kind, pa.UuidType)
+
+
+def _arrow_series(column: Any) -> pl.Series:
+    if not _needs_converting(column.type):
+        return pl.Series(column)
+    if isinstance(column.type, pa.UuidType):
+        return values_text(column.to_pylist(), "", Faults()).to_series()
+    return pl.Series(column.cast(pa.timestamp(column.type.unit, "UTC")))
+
+
+def _from_arrow(table: pa.Table) -> pl.DataFrame:
+    return pl.DataFrame(
+        [_arrow_series(c).alias(n) for n, c in zip(table.column_names, table.columns, strict=True)]
+    )
 
 
 def _from_pandas(table: Any, role: str, wanted: Iterable[str]) -> Source:
@@ -144,6 +194,6 @@ def pandas_series(column: Any, faults: Faults) -> pl.Series:
         except (pa.ArrowException, ValueError):
             pass
     elif not str(column.dtype).startswith(("period", "interval", "Sparse")):
-        return pl.Series(pa.array(column, from_pandas=True))
+        return _arrow_series(pa.array(column, from_pandas=True))
     values = column.astype(str) if str(column.dtype).startswith("interval") else column
     return values_text(values.tolist(), str(column.name), faults).to_series()

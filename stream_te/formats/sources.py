@@ -69,7 +69,7 @@ class Source:
         return self.frame.lazy().select(column for column in columns if column is not None)
 
     def carried(self, names: Iterable[str]) -> pl.DataFrame:
-        """Columns to copy to an output. In a file of text, those that are all numbers become so."""
+        """Columns to copy to an output. In a file of text, those that are all numbers or booleans become so."""
         frame = self.select(names).collect()
         return frame if self.typed else pl.DataFrame(list(map(_as_numbers, frame)))
 
@@ -105,4 +105,8 @@ def _as_numbers(column: pl.Series) -> pl.Series:
     ):
         if column.null_count() < len(column) and column.str.contains(pattern).all():
             return column.cast(dtype)
-    return column
+    return (
+        column == "true"
+        if column.null_count() < len(column) and column.is_in(["true", "false"]).all()
+        else column
+    )

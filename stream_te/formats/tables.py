@@ -9,10 +9,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from stream_te.columns.batches import NO_ROWS
-from stream_te.columns.compiled import Array
 from stream_te.columns.text import Text
-from stream_te.formats.cells import EXACT_IN_A_FLOAT, cell_text, series_strings, values_text
+from stream_te.formats.cells import cell_text, series_strings, values_text
 from stream_te.formats.faults import Fault, Faults
 
 _FEW_ROWS = 16
@@ -35,10 +33,6 @@ class Table(ABC):
     def text(self, name: str) -> Text: ...
 
     @abstractmethod
-    def rounded(self, name: str) -> Array:
-        """The positions of floats too large to be the whole number that they once were."""
-
-    @abstractmethod
     def record(self, position: int) -> dict[str, Any]: ...
 
     def texts(self, names: Sequence[str]) -> list[Text]:
@@ -58,12 +52,6 @@ class FrameTable(Table):
         if name not in self.frame:
             return Text(np.zeros(0, np.uint8), np.zeros(self.height + 1, np.int64))
         return Text.from_series(series_strings(self.frame[name]))
-
-    def rounded(self, name: str) -> Array:
-        if name not in self.frame or not (column := self.frame[name]).dtype.is_float():
-            return NO_ROWS
-        limit = EXACT_IN_A_FLOAT if column.dtype == pl.Float64 else 2.0**24
-        return (column.fill_nan(None).abs() >= limit).arg_true().to_numpy()
 
     def record(self, position: int) -> dict[str, Any]:
         return self.frame.row(position, named=True)
@@ -110,12 +98,6 @@ class ValueTable(Table):
 
     def record(self, position: int) -> dict[str, Any]:
         return {name: values[position] for name, values in self.columns.items()}
-
-    def rounded(self, name: str) -> Array:
-        values = self.columns[name]
-        if set(map(type, values)) <= {str, int}:
-            return NO_ROWS
-        return np.flatnonzero([isinstance(v, float) and abs(v) >= EXACT_IN_A_FLOAT for v in values])
 
 
 def find(record: Mapping[Any, Any], name: str) -> Any:

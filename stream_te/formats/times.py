@@ -229,8 +229,13 @@ def _with_format(text: Text, pattern: str) -> tuple[int, Array]:
         else:
             kind, micros = ZONED, (values * _MICROS_IN[pattern]).round()
         return kind, micros.clip(-_FURTHEST, _FURTHEST).cast(pl.Int64).fill_null(NO_TIME).to_numpy()
-    cells, full = text.to_series().str.strip_chars(), pattern.replace(".%f", "%.f")
-    kind = ZONED if re.search(r"%[:#]*[zs+]", pattern) else LOCAL
+    cells, full = (
+        text.to_series().str.strip_chars(),
+        re.sub(r"[.,]%f", "%.f", pattern).replace("%f", "%6f"),
+    )
+    if ",%f" in pattern:
+        cells = cells.str.replace(r"(:[0-9]{2}),", "$1.")
+    kind = ZONED if re.search(r"%[:#]*[zs+]|(Z|UTC|GMT|\+00:?00)$", pattern) else LOCAL
     for directives, directive, value in (
         ("dejFDs+", "%d", "01"),
         ("HIkTRXs+", "%H", "00"),

@@ -52,6 +52,14 @@ def write_frames(path: Path, frames: Frames, files: ExitStack) -> None:
         with ExitStack() as stack:
             target: Any = stack.enter_context(gzip.open(file, "wb", 3)) if zipped else file
             for index, frame in enumerate(frames):
+                for name, dtype in frame.schema.items():
+                    nested = dtype == pl.Duration or (
+                        dtype.is_nested() and dtype != pl.List(pl.String)
+                    )
+                    if dtype == pl.Binary or (nested and kind == "csv"):
+                        raise InputError(
+                            f"{path} cannot hold the {dtype} column {name!r}; use .parquet"
+                        )
                 if kind == "jsonl":
                     with_iso_times(frame).write_ndjson(target)
                 else:

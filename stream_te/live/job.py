@@ -145,9 +145,6 @@ class Job:
             task.step = stepper.step(
                 fetch.applications, fetch.labels, task.history, Watermark(NO_TIME), history=True
             )
-            faults = task.history.application_faults
-            for fault in (fault for fault in faults.values() if fault.kind == "conflict"):
-                raise StateError(f"the history disagrees with the journal: {fault.cause}")
         elif task.again:
             again = task.again
             task.watermark = Watermark(

@@ -8,7 +8,7 @@ from itertools import repeat
 import msgspec
 import numpy as np
 
-from stream_te.columns.batches import NEVER, NO_ROWS
+from stream_te.columns.batches import NEVER, NO_ROWS, Applications
 from stream_te.columns.compiled import Array
 from stream_te.columns.text import Text
 from stream_te.config import Config
@@ -69,7 +69,9 @@ class Stepper:
             )
             step.entry.applications(batch, admitted)
             step.orders.append(admitted.new)
-            if self._refusable is not None and not history:
+            if history:
+                self._set_conflicts_aside(batch, decoded, step.rejects)
+            elif self._refusable is not None:
                 for at in batch.usable[
                     (admitted.verdicts <= LATE) | (admitted.verdicts == RECALLED)
                 ].tolist():
@@ -114,6 +116,16 @@ class Stepper:
         for questions in step.questions:
             for application_id in questions.ids.to_list():
                 self._refusable.pop(application_id, None)
+
+    def _set_conflicts_aside(self, batch: Applications, decoded: Decoded, rejects: Rejects) -> None:
+        """A row of history that disagrees with the journal is rejected, with any label beside it."""
+        faults = decoded.application_faults
+        conflicts = Faults({at: fault for at, fault in faults.items() if fault.kind == "conflict"})
+        for at, fault in conflicts.items():
+            value = msgspec.json.encode({self._config.events.id_field: batch.ids[at]})
+            rejects.add(self._kafka.applications, -1, fault, value, rebuilt=True)
+        if decoded.labels is not None:
+            decoded.labels.usable = conflicts.others(decoded.labels.usable)
 
     def _settle_labels(self, labels: Messages, news: LabelNews, rejects: Rejects) -> None:
         """Keep the messages of labels that wait, for as long as they may yet be rejected."""

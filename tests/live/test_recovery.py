@@ -237,6 +237,20 @@ def test_a_bad_history_loads_nothing(rig):
     assert counts(rig.read()) == {"c": 0}
 
 
+def test_history_that_disagrees_with_the_journal_is_rejected_row_by_row(rig):
+    first_loans(rig)
+    rig.run()
+    rows = [
+        application("b", "01-02", "cook") | label("b", "01-03"),
+        application("h", "01-01") | label("h", "01-03"),
+    ]
+    pl.DataFrame(rows).write_csv(rig.folder / "past.csv")
+    rig.send("applications", [application("c", "01-06")])
+    rig.run("--history", "past.csv")
+    assert counts(rig.read())["c"] == 2
+    assert [reject["kind"] for reject in rig.read("rejects")] == ["conflict"]
+
+
 def test_changed_settings_rebuild_or_say_what_is_lacking(rig, capsys):
     first_loans(rig)
     rig.send("applications", [application("c", "01-06")], 0)
