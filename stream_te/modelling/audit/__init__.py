@@ -49,7 +49,7 @@ def run_audit(
     config = Config.load(config)
     if config.labels.numeric:
         raise ConfigError('the audit judges bad rates, so it cannot take labels.kind = "numeric"')
-    counted = config.replace(encoding={"outputs": ["te", "n"]})
+    counted = config.replace(encoding={"outputs": ["te", "n", "risk"]})
     study = Study(History(counted, applications, labels, on_reject=on_reject, encoding=encoding))
     encodings = [
         _encoding(Served(study, feature, window))

@@ -1,9 +1,9 @@
 """How much each way of encoding flatters a model.
 
-Every scheme gets the same earlier rows, with the labels known at the split. A quarter of them is
-held out in the scheme's own manner, and one small model is trained on the rest. Its score on that
-quarter is what a modeller would report, and, refitted on all earlier rows, its score on the later
-ones is what they would get.
+Every scheme gets the same earlier rows: those of the cohorts that had settled by the split. A
+quarter of them is held out in the scheme's own manner, and one small model is trained on the rest.
+Its score on that quarter is what a modeller would report, and, refitted on all of them, its score
+on the later rows is what they would get.
 """
 
 from collections.abc import Iterable
@@ -40,7 +40,8 @@ def compare(study: Study) -> Finding:
         "K-fold": trial.k_fold,
         "group": trial.group,
         "forward": trial.forward,
-        "point-in-time": trial.point_in_time,
+        "point-in-time te": trial.served_te,
+        "point-in-time risk": trial.served_risk,
     }
     rows: dict[str, dict[str, Any]] = {}
     for name, score in ways.items():
@@ -51,9 +52,10 @@ def compare(study: Study) -> Finding:
     figures = {
         "schemes": list(rows.values()),
         "earlier_rows": len(trial.rows),
+        "unsettled_rows": np.count_nonzero(~study.is_later) - len(trial.rows),
         "later_rows": len(study.later),
     }
-    plain, honest = rows["K-fold"], rows["point-in-time"]
+    plain = rows["K-fold"]
     if "skipped" in plain:
         return finding(SKIP, f"No comparison: {plain['skipped']}.", **figures)
     gap = plain["auc_gap"]
@@ -61,8 +63,11 @@ def compare(study: Study) -> Finding:
         f"Plain K-fold {'flatters' if gap > 0 else 'understates'} AUC by {abs(gap):.3f} on this "
         f"data: {plain['validation_auc']:.3f} in validation, {plain['later_auc']:.3f} later."
     )
-    if "skipped" not in honest:
-        summary += f" Point-in-time: {honest['validation_auc']:.3f} and {honest['later_auc']:.3f}."
+    for kind in ("te", "risk"):
+        if "skipped" not in (own := rows[f"point-in-time {kind}"]):
+            summary += (
+                f" Point-in-time {kind}: {own['validation_auc']:.3f} and {own['later_auc']:.3f}."
+            )
     return finding(WARN if gap > _FLATTERS else PASS, summary, k_fold_auc_gap=gap, **figures)
 
 
@@ -99,9 +104,15 @@ class _Trial:
         splits = ForwardSplit(_FOLDS).split_times(times, self._config, None)
         return self._frozen(folds.timed_folds(splits, self._history, self.rows), self._newest)
 
-    def point_in_time(self) -> dict[str, float]:
-        served, features = self._history.served, self._study.config.features
-        columns = [served[f"{f.name}_te_{w.name}"].to_numpy() for f in features for w in f.windows]
+    def served_te(self) -> dict[str, float]:
+        features = self._study.config.features
+        return self._served([f"{f.name}_te_{w.name}" for f in features for w in f.windows])
+
+    def served_risk(self) -> dict[str, float]:
+        return self._served([f"{feature.name}_risk" for feature in self._study.config.features])
+
+    def _served(self, names: list[str]) -> dict[str, float]:
+        columns = [self._history.served[name].to_numpy() for name in names]
         train, validation = self._parts(self._newest)
         return self._scores(train, validation, columns, [own[self._later] for own in columns])
 
