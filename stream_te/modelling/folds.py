@@ -10,7 +10,7 @@ from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold
 from stream_te.columns.compiled import Array
 from stream_te.config import Config
 from stream_te.config.features import Field
-from stream_te.errors import ConfigError
+from stream_te.errors import ConfigError, InputError
 from stream_te.modelling.history import History
 from stream_te.modelling.splitters import Split
 from stream_te.modelling.tally import Fold
@@ -25,7 +25,16 @@ def entity_groups(config: Config, codes: Codes) -> Array | None:
 
 def default_splitter(count: int, evidence: Evidence, groups: Array | None, seed: Any) -> Any:
     """Shuffled folds: by entity if there are any, or else with the same share of bads in each."""
+    if count < 2:
+        raise ConfigError(f"cv must be 2 folds or more, not {count}")
+    if count > len(evidence.n):
+        raise InputError(f"{count} folds need {count} rows, and there are {len(evidence.n)}")
     if groups is not None:
+        if count > (apart := np.count_nonzero(np.bincount(groups))):
+            raise InputError(
+                f"{count} folds need {count} entities, and there are {apart}. Rows that share "
+                "any entity field are one entity; lower cv, or name fewer fields"
+            )
         return GroupKFold(count, shuffle=True, random_state=seed)
     bads, labels = evidence.s.sum(), evidence.n.sum()
     binary = evidence.s.min() == 0 and evidence.s.max() == 1
