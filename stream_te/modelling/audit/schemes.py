@@ -27,6 +27,8 @@ _FOLDS, _HELD_OUT = 5, 0.25
 _MOST_ROWS = 100_000
 _FEWEST_OF_A_CLASS = 10
 _FLATTERS = 0.02
+# Not 0 or 42: data simulated from the same stream would decide which rows are held out.
+_SEED = 731_904_277
 
 
 class _NotComparableError(InputError):
@@ -80,7 +82,7 @@ class _Trial:
         """In time order."""
         self._known = known.only(self.rows)
         self._later = _sample(study.later)
-        self._at_random = np.random.default_rng(0).random(len(self.rows)) < _HELD_OUT
+        self._at_random = np.random.default_rng(_SEED).random(len(self.rows)) < _HELD_OUT
         self._newest = np.arange(len(self.rows)) >= (1 - _HELD_OUT) * len(self.rows)
 
     def in_sample(self) -> dict[str, float]:
@@ -96,7 +98,7 @@ class _Trial:
         groups = entities[self.rows]
         if np.count_nonzero(np.bincount(groups)) < _FOLDS:
             raise _NotComparableError(f"it needs {_FOLDS} entities that are not linked")
-        held_out = np.random.default_rng(0).random(groups.max() + 1)[groups] < _HELD_OUT
+        held_out = np.random.default_rng(_SEED).random(groups.max() + 1)[groups] < _HELD_OUT
         return self._frozen(self._shuffled(groups), held_out)
 
     def forward(self) -> dict[str, float]:
@@ -186,7 +188,7 @@ class _Trial:
 def _sample(rows: Array) -> Array:
     if len(rows) <= _MOST_ROWS:
         return rows
-    return np.sort(np.random.default_rng(0).choice(rows, _MOST_ROWS, replace=False))
+    return np.sort(np.random.default_rng(_SEED).choice(rows, _MOST_ROWS, replace=False))
 
 
 def _without_time(config: Config) -> Config:
