@@ -11,6 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import model_selection as ms
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import TargetEncoder
 from sklearn.utils.estimator_checks import check_estimator
@@ -29,6 +30,27 @@ def test_check_estimator():
     results = check_estimator(m.SafeTargetEncoder(min_samples=0), on_fail=None, on_skip=None)
     failed = {own["check_name"] for own in results if own["status"] == "failed"}
     assert failed == {"check_transformer_general", "check_transformer_data_not_an_array"}
+
+
+def test_check_estimator_of_the_binner():
+    # Some checks label their classes 1 and 2.
+    binner = m.WoeBinner(bad=(1,), good=(0, 2))
+    results = check_estimator(binner, on_fail=None, on_skip=None)
+    assert [own["check_name"] for own in results if own["status"] == "failed"] == []
+
+
+def test_search_over_a_point_in_time_pipeline():
+    encoder = m.SafeTargetEncoder("job", prior=0.15, windows="all", **TIMED)
+    search = ms.GridSearchCV(
+        make_pipeline(encoder, LogisticRegression()),
+        {"safetargetencoder__min_samples": [10**6, 1]},
+        scoring="roc_auc",
+        cv=m.ForwardSplit(2, **TIMED),
+        error_score="raise",
+    ).fit(LOANS.select("job", *TIMED.values()), Y)
+    true_risk = LOANS["job"].str.slice(4).cast(int)
+    assert search.best_index_ == 1
+    assert search.best_score_ == pytest.approx(roc_auc_score(Y, true_risk), abs=0.02)
 
 
 @pytest.mark.parametrize("table", [X, X.to_pandas().set_axis(Y), X.to_numpy()])
@@ -90,6 +112,7 @@ def test_woe_agrees_with_optbinning_and_the_live_bins(method):
     assert_array_equal(table["bads"], theirs["Event"])
     # We add 0.5 to each count, and optbinning does not.
     assert (np.abs(table["woe"].to_numpy() - theirs["WoE"]) < 0.5 / theirs["Event"] + 1e-3).all()
+    assert binner.iv_["x0"] == pytest.approx(theirs["IV"].sum(), rel=0.05)
     assert set(binner.transform(x[:, None]).ravel()) == set(table["woe"])
     assert tomllib.loads(binner.to_toml())["feature"]["x0"]["bins"] == edges
 
