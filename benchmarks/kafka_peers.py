@@ -150,6 +150,11 @@ def bytewax(brokers, source, target, _):
 def quix(brokers, source, target, events):
     """One stateful step on its RocksDB store, exactly once. `group_by` would lose the order."""
     from quixstreams import Application
+    from quixstreams.models import Serializer
+
+    class Json(Serializer):
+        def __call__(self, value, ctx):
+            return encode(value)
 
     def change(state, keys, n, s):
         for key in keys:
@@ -185,7 +190,9 @@ def quix(brokers, source, target, events):
         )  # fmt: skip
         replies = app.dataframe(app.topic(source, value_deserializer="bytes"))
         replies = replies.apply(handle, stateful=True, expand=True)
-        replies = replies.to_topic(app.topic(target), key=lambda reply: reply["application_id"])
+        replies = replies.to_topic(
+            app.topic(target, value_serializer=Json()), key=lambda reply: reply["application_id"]
+        )
         app.run(count=events // 2, collect=False)
 
 

@@ -69,7 +69,7 @@ class Source:
         return self.frame.lazy().select(column for column in columns if column is not None)
 
     def carried(self, names: Iterable[str]) -> pl.DataFrame:
-        """Columns to copy to an output. In a file of text, those that are all numbers or booleans become so."""
+        """Columns to copy to an output. Text that is all numbers or booleans becomes so."""
         frame = self.select(names).collect()
         return frame if self.typed else pl.DataFrame(list(map(_as_numbers, frame)))
 
