@@ -19,6 +19,9 @@ from stream_te.journal.manifest import Segment
 from stream_te.journal.snapshot import Snapshot
 from stream_te.journal.tables import FIELD_PREFIX, numbers
 
+# Bytewax keeps buffers as large as the largest message between two processes.
+_ROWS_AT_ONCE = 32_000
+
 
 class Replay:
     """A whole segment goes in at once. What came late stays hidden until its step's answers."""
@@ -43,7 +46,7 @@ class Replay:
         ledger, table = self.ledger, self._snapshot.table
         applications, labels = table(segment, "applications"), table(segment, "labels")
         first = ledger.store.size
-        yield self._add_applications(applications)
+        yield from map(self._add_applications, applications.iter_slices(_ROWS_AT_ONCE))
 
         given = table(segment, "answers")[:answers]
         rows = ledger.rows_of(numbers(given["application"]))
