@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from stream_te.columns.compiled import Array
 from stream_te.config import Config
 from stream_te.config.features import Column, Feature, Field, own_evidence
 from stream_te.config.spans import Window
@@ -89,6 +90,12 @@ class Recipes:
         if column not in self.columns:
             self.columns.append(column)
         return 1 + self.columns.index(column)
+
+    def take_off_own_evidence(self, read: Array, missing: Array) -> None:
+        """Leave each applicant's own entity out of the totals `read[column, word, query]`."""
+        for column, terms in self.own_evidence.items():
+            for term, sign in terms:
+                read[column] -= sign * read[term] * ~missing[term]
 
     def _watch(self, feature: Feature) -> Watched:
         window, own = feature.windows[0], self.column(feature.column)

@@ -139,9 +139,7 @@ class Shard:
                 changes = (*own_tapes[column], totals.codes)
             moments.append(spread.moments(*changes, totals.categories.size, skipped))
         if self._config.encoding.exclude_entity:
-            for column, terms in self.recipes.own_evidence.items():
-                for term, sign in terms:
-                    read[column] -= sign * read[term] * ~missing[term]
+            self.recipes.take_off_own_evidence(read, missing)
         return read, missing, moments
 
     def forget(self, order: Forget) -> None:

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import polars as pl
@@ -23,6 +24,7 @@ class History:
     labels: Path | None = None
     encoding: str | None = None
 
+    @cached_property
     def checksum(self) -> str:
         digests = []
         for path in filter(None, (self.applications, self.labels)):

@@ -92,7 +92,7 @@ class Job:
                 # Before fencing, so that a mistaken start does not stop a healthy job.
                 startup.check_owner(config, journal, committed_steps(config))
             history = options.history
-            if history and history.checksum() not in journal.manifest.histories:
+            if history and history.checksum not in journal.manifest.histories:
                 history.check(config)
             outputs = [kafka.encodings, kafka.rejects, progress_topic(config)]
             outputs += [kafka.alerts, kafka.warnings] * config.alerts.enabled
@@ -244,10 +244,10 @@ class Job:
             self._reader.start(behind[-1])
         yield from self._drained()
         history = self._options.history
-        if history and (checksum := history.checksum()) not in self._journal.manifest.histories:
+        if history and history.checksum not in self._journal.manifest.histories:
             yield from self._history_tasks(history)
             yield from self._drained()
-            self._journal.note_history(checksum)
+            self._journal.note_history(history.checksum)
         self.monitor.become_ready(self.last.step)
         yield from self._live_tasks()
 

@@ -116,9 +116,7 @@ class Tally:
             own = codes[column].take(rows)
             self._totals[number - 1].take(own, axis=1, out=read[number], mode="wrap")
             missing[number] = own == MISSING
-        for number, terms in self.recipes.own_evidence.items():
-            for term, sign in terms:
-                read[number] -= sign * read[term] * ~missing[term]
+        self.recipes.take_off_own_evidence(read, missing)
         return read, missing
 
     def _moments(self, recipe: np.void) -> Array:
