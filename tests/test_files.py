@@ -255,7 +255,7 @@ def test_kept_columns_may_hold_anything_that_the_output_can(run):
 def test_a_nested_name_in_another_case_is_found_whatever_shares_the_batch():
     messages = [b'{"after": {"Job": "x"}}', b'{"ID": 1}']
     for batch in (messages[:1], messages):
-        assert MessageReader(["id", "after.job"]).read(batch).columns["after.job"][0] == "x"
+        assert MessageReader(["id", "after.job"]).read(batch).text("after.job")[0] == "x"
 
 
 def test_an_input_is_never_overwritten(run, tmp_path):

@@ -1,11 +1,14 @@
 """The `stream-te` command. Each subcommand's module is imported only when it runs."""
 
+import gc
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 
 from stream_te.cli.arguments import build_parser
 from stream_te.errors import StreamTEError
+from stream_te.memory import collect_seldom
 
 _INTERRUPTED = 130
 
@@ -23,7 +26,12 @@ def run_command(arguments: Sequence[str] | None = None) -> int:
 
 
 def main() -> None:
-    sys.exit(run_command())
+    # No command does linear algebra, and the library's idle threads would spin on every core.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    collect_seldom()
+    status = run_command()
+    gc.freeze()  # spares the exit a walk over every object
+    sys.exit(status)
 
 
 def printable(text: str) -> str:

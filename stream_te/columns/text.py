@@ -1,7 +1,6 @@
 """A column of UTF-8 text in two flat arrays. Missing is the same as empty."""
 
 from collections.abc import Sequence
-from itertools import accumulate
 
 import numpy as np
 import polars as pl
@@ -11,6 +10,9 @@ from stream_te.columns.compiled import Array, inlined, kernel, load_word, store_
 
 SLACK = 8
 """Bytes are copied a word at a time, so a buffer needs this many to spare."""
+
+SEPARATOR = "\0"
+"""Joining is the quickest way out of Python's strings. Text seldom holds this character."""
 
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 _ALL_BITS = np.uint64(2**64 - 1)
@@ -46,10 +48,12 @@ class Text:
     @classmethod
     def of(cls, cells: Sequence[str]) -> "Text":
         """Raises `TypeError` or `UnicodeError` if a cell is not valid text."""
-        joined = "".join(cells)
-        lengths = map(len, cells if joined.isascii() else map(str.encode, cells))
-        offsets = np.fromiter(accumulate(lengths, initial=0), np.int64, len(cells) + 1)
-        return cls(np.frombuffer(joined.encode(), np.uint8), offsets)
+        joined = SEPARATOR.join(cells).encode()
+        data, offsets = np.empty(len(joined), np.uint8), np.zeros(len(cells) + 1, np.int64)
+        if len(cells) and not separate(joined, data, offsets):
+            data = np.frombuffer("".join(cells).encode(), np.uint8)
+            offsets[1:] = np.cumsum([len(cell.encode()) for cell in cells])
+        return cls(data[: offsets[-1]], offsets)
 
     @classmethod
     def from_series(cls, series: pl.Series) -> "Text":
@@ -164,6 +168,19 @@ def sorts_before(data: Array, offsets: Array, left: int, right: int) -> bool:
         a += 1
         b += 1
     return bool(b < b_stop)
+
+
+@kernel
+def separate(joined: bytes, data: Array, offsets: Array) -> bool:
+    """Undo `SEPARATOR.join`. Returns whether that gave as many cells as `offsets` has room for."""
+    size = cell = np.uint64(0)
+    last = np.uint64(len(offsets) - 1)
+    for byte in joined:
+        data[size] = byte
+        size += np.uint64(byte != 0)
+        offsets[min(cell + np.uint64(1), last)] = size
+        cell += np.uint64(byte == 0)
+    return bool(cell + np.uint64(1) == last)
 
 
 @kernel

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import date, time
 from decimal import Decimal
 from typing import Any
@@ -9,7 +10,6 @@ from uuid import UUID
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 
 from stream_te.columns.text import Text
 from stream_te.errors import InputError
@@ -103,15 +103,11 @@ def series_strings(series: pl.Series) -> pl.Series:
 
 def values_text(values: Sequence[Any], column: str, faults: Faults) -> Text:
     """A list of Python values as text. One that is not a single value is a fault, and blank."""
-    try:
-        return Text.from_arrow(pa.array(values, pa.large_string(), from_pandas=False))
-    except (pa.ArrowException, TypeError, ValueError):
-        pass
-    try:
-        if set(map(type, values)) <= {int, type(None)}:
-            return Text.from_series(pl.Series(values, dtype=pl.Int64).cast(pl.String))
-    except (TypeError, OverflowError):
-        pass
+    with suppress(TypeError, ValueError):
+        return Text.of(values)
+    with suppress(ValueError):
+        if set(map(type, values)) <= {str, int, type(None)}:
+            return Text.of(["" if value is None else f"{value}" for value in values])
     cells = []
     for position, value in enumerate(values):
         try:

@@ -1,7 +1,6 @@
 """Open a path, or a pandas, Polars or Arrow table, as a `Source`."""
 
 import gzip
-import json
 import os
 import re
 import zlib
@@ -14,10 +13,9 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from stream_te.columns.text import Text
 from stream_te.errors import InputError
 from stream_te.formats import grids
-from stream_te.formats.cells import cell_text, values_text
+from stream_te.formats.cells import values_text
 from stream_te.formats.faults import Faults
 from stream_te.formats.sources import Source
 from stream_te.formats.tables import loosely
@@ -123,12 +121,13 @@ def _json_lines(name: str, text: str, wanted: Collection[str], carried: Collecti
     lines = text.encode().split(b"\n")
     filled = list(map(bool, map(bytes.strip, lines)))
     lines = list(compress(lines, filled))
-    table = MessageReader(wanted or field_names(lines[:1000])).read(lines)
+    names = wanted or field_names(lines[:1000])
+    table = MessageReader(names, carried=carried).read(lines)
     present = {
-        column: (_as_json(values) if column in carried else table.text(column)).to_series()
-        for column, values in table.columns.items()
-        if values.count(None) < len(values)
-        or not values
+        column: table.text(column).to_series()
+        for column in names
+        if table.text(column).byte_count
+        or not lines
         or re.search(f'"{re.escape(column.rpartition(".")[2])}"', text, re.IGNORECASE)
     }
     if table.height and sum(f.column is None for f in table.faults.values()) == table.height:
@@ -136,15 +135,6 @@ def _json_lines(name: str, text: str, wanted: Collection[str], carried: Collecti
         raise InputError(f"{name} is not JSON Lines, one object a line: {fault.cause}")
     numbers = np.flatnonzero(filled) + 1
     return Source(name, pl.DataFrame(present), table.height, numbers, table.faults, typed=False)
-
-
-def _as_json(values: Iterable[Any]) -> Text:
-    return Text.of(
-        [
-            json.dumps(v, ensure_ascii=False) if isinstance(v, dict | list) else cell_text(v)
-            for v in values
-        ]
-    )
 
 
 def _needs_converting(kind: pa.DataType) -> bool:

@@ -1,4 +1,4 @@
-"""Two shapes of input, one way to ask them for columns."""
+"""Three shapes of input, one way to ask them for columns."""
 
 import re
 from abc import ABC, abstractmethod
@@ -98,6 +98,31 @@ class ValueTable(Table):
 
     def record(self, position: int) -> dict[str, Any]:
         return {name: values[position] for name, values in self.columns.items()}
+
+
+class TextTable(Table):
+    """Columns that are text already."""
+
+    def __init__(self, columns: Mapping[str, Text], height: int, faults: Faults) -> None:
+        super().__init__(height, faults)
+        self._columns = columns
+
+    @classmethod
+    def of(cls, pieces: Iterable[Table], names: Sequence[str]) -> "TextTable":
+        """Tables, one under another."""
+        parts, height, faults = [], 0, Faults()
+        for piece in pieces:
+            parts.append([piece.text(name) for name in names])
+            faults.update({height + at: fault for at, fault in piece.faults.items()})
+            height += piece.height
+        columns = map(Text.concat, zip(*parts, strict=True))
+        return cls(dict(zip(names, columns, strict=True)), height, faults)
+
+    def text(self, name: str) -> Text:
+        return self._columns[name]
+
+    def record(self, position: int) -> dict[str, Any]:
+        return {name: column[position] for name, column in self._columns.items()}
 
 
 def find(record: Mapping[Any, Any], name: str) -> Any:

@@ -46,10 +46,12 @@ class LogWriter:
         os.close(self._descriptor)
 
     def _write(self, payload: bytes) -> None:
-        rest = memoryview(_HEADER.pack(_MAGIC, len(payload), zlib.crc32(payload)) + payload)
-        self.size += len(rest)
-        while rest:
-            rest = rest[os.write(self._descriptor, rest) :]
+        header = _HEADER.pack(_MAGIC, len(payload), zlib.crc32(payload))
+        for part in (header, payload):
+            rest = memoryview(part)
+            self.size += len(rest)
+            while rest:
+                rest = rest[os.write(self._descriptor, rest) :]
 
 
 def parse_log(path: Path, data: bytes) -> list[Frame]:

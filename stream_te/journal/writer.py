@@ -32,7 +32,7 @@ from stream_te.journal.snapshot import Snapshot, log_table
 from stream_te.journal.tables import SCHEMAS, Packed, numbers
 
 _LOCK = "lock"
-_LOG_BYTES = 64 << 20
+_LOG_BYTES = 16 << 20
 _LOG_STEPS = 10_000
 _SEGMENTS_PER_RETENTION = 16
 _TIME_COLUMNS = (("applications", "time"), ("waits", "known"), ("waits", "since"))

@@ -1,8 +1,9 @@
 """Messages as they were read, and the same decoded."""
 
-from collections.abc import Sequence
+from collections import defaultdict
 from dataclasses import dataclass, field
-from itertools import compress
+from itertools import compress, pairwise
+from operator import ne
 from pkgutil import resolve_name
 from typing import Any
 
@@ -39,32 +40,41 @@ def origin(ticket: int) -> tuple[int, int]:
     return divmod(int(ticket), 1 << _OFFSET_BITS)
 
 
-def sort_out(
-    messages: Sequence[Message], topics: Sequence[str], positions: dict[Partition, int]
-) -> list[Messages]:
-    """The messages of each of two topics. Moves `positions` past them."""
-    count = len(messages)
-    if not count:
-        return [Messages(), Messages()]
-    tickets = np.fromiter(map(Message.partition, messages), np.int64, count) << _OFFSET_BITS
-    tickets += np.fromiter(map(Message.offset, messages), np.int64, count)
-    in_first = np.fromiter(map(topics[0].__eq__, map(Message.topic, messages)), bool, count)
-    values: list[Any] = list(map(Message.value, messages))
-    sorted_out = []
-    for topic, chosen in zip(topics, (in_first, ~in_first), strict=True):
-        order = np.flatnonzero(chosen)
-        order = order[np.argsort(tickets[order], stable=True)]
-        own = Messages(list(map(values.__getitem__, order.tolist())), tickets[order])
-        for ticket in own.tickets[np.flatnonzero(np.diff(own.partitions(), append=-1))]:
-            partition, offset = origin(ticket)
-            positions[topic, partition] = offset + 1
-        if not all(own.values):
-            present = [value is not None for value in own.values]
-            own = Messages(
-                list(compress(own.values, present)), own.tickets[present], present.count(False)
-            )
-        sorted_out.append(own)
-    return sorted_out
+class Sorter:
+    """Takes the client's messages a few at a time, while they are in the processor's cache."""
+
+    def __init__(self) -> None:
+        self._runs: dict[Partition, list[tuple[Array, list[Any]]]] = defaultdict(list)
+
+    def add(self, messages: list[Message]) -> None:
+        if not (count := len(messages)):
+            return
+        offsets = np.fromiter(map(Message.offset, messages), np.int64, count)
+        partitions = np.fromiter(map(Message.partition, messages), np.int64, count)
+        topics: list[Any] = list(map(Message.topic, messages))
+        values = list(map(Message.value, messages))
+        changes = partitions[1:] != partitions[:-1]
+        if topics.count(topics[0]) < count:
+            changes |= np.fromiter(map(ne, topics, topics[1:]), bool, count - 1)
+        for start, stop in pairwise([0, *(changes.nonzero()[0] + 1).tolist(), count]):
+            key = topics[start], int(partitions[start])
+            self._runs[key].append((offsets[start:stop], values[start:stop]))
+
+    def positions(self) -> dict[Partition, int]:
+        """The offset after the last message of each partition that had any."""
+        return {key: int(runs[-1][0][-1]) + 1 for key, runs in self._runs.items()}
+
+    def messages(self, topic: str) -> Messages:
+        tickets, values = [NO_ROWS], []
+        for key in sorted(key for key in self._runs if key[0] == topic):
+            for offsets, own in self._runs[key]:
+                tickets.append(offsets + (key[1] << _OFFSET_BITS))
+                values += own
+        if all(values):
+            return Messages(values, np.concatenate(tickets))
+        present = [value is not None for value in values]
+        kept = list(compress(values, present))
+        return Messages(kept, np.concatenate(tickets)[present], len(values) - len(kept))
 
 
 @dataclass(slots=True)
@@ -76,6 +86,8 @@ class Fetch:
     positions: dict[Partition, int]
     at_end: frozenset[Partition] = frozenset()
     stalled: frozenset[Partition] = frozenset()
+    backlog: bool = False
+    """Whether more was there than one look takes."""
 
 
 @dataclass(slots=True)

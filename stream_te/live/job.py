@@ -29,6 +29,7 @@ from stream_te.journal.snapshot import Snapshot
 from stream_te.journal.writer import Journal
 from stream_te.live import startup
 from stream_te.live.cluster import Cluster, progress_topic
+from stream_te.live.committer import Committer
 from stream_te.live.fetch import Decoded, Fetch, Messages
 from stream_te.live.history import History
 from stream_te.live.metrics import Monitor
@@ -74,7 +75,8 @@ class Job:
         self.monitor = Monitor(config, self._stepper.intake, self._pacing)
         self._tasks: dict[int, Task] = {}
         self._count = 0
-        self._more_to_release = self._in_step = self._after_gap = self._closed = False
+        self._committing: tuple[Task, Commit, Step, Rendered] | None = None
+        self._more_to_release = self._after_gap = self._closed = False
         self._settings = startup.settings_checksum(config)
         self._reported = (0, 0.0)
         self._resources = ExitStack()
@@ -97,8 +99,9 @@ class Job:
             outputs = [kafka.encodings, kafka.rejects, progress_topic(config)]
             outputs += [kafka.alerts, kafka.warnings] * config.alerts.enabled
             cluster.create(outputs, topics[kafka.applications].partitions)
-            self._publisher = Publisher(config, lambda: self.stopping)
-            self._publisher.fence(outputs)
+            publisher = Publisher(config, lambda: self.stopping)
+            publisher.fence(outputs)
+            self._committer = Committer(journal, publisher)
             commits = committed_steps(config, journal.snapshot.last.step if journal.snapshot else 0)
             startup.check_owner(config, journal, commits)
             snapshot = journal.recover(
@@ -123,11 +126,14 @@ class Job:
 
     @property
     def finished(self) -> bool:
-        return self.stopping and not self._tasks
+        return self.stopping and not self._tasks and not self._committing
 
     def next_task(self) -> tuple[int, Task] | None:
         self.monitor.beat()
-        task = None if self.stopping else next(self._plan)
+        if self.stopping:
+            # An empty task, to bring the last step's messages out.
+            return self.add(Task()) if self._committing and not self._tasks else None
+        task = next(self._plan)
         return self.add(task) if task else None
 
     def add(self, task: Task) -> tuple[int, Task]:
@@ -166,9 +172,9 @@ class Job:
         task.oldest_needed = int(ledger.serials(np.zeros(1, np.int64))[0])
         return task.step.orders, task.step.questions, task.watermark.complete_through
 
-    def publish(self, number: int, rendered: Rendered) -> bool:
-        """Returns whether the messages went out now."""
-        task, went_out = self._tasks[number], False
+    def publish(self, number: int, rendered: Rendered) -> list[Rendered]:
+        """Returns what is now committed. In a backlog, that is the step before this one."""
+        task, went_out = self._tasks[number], self._await_commit()
         if (step := task.step) and (fetch := task.fetch):
             self._stepper.settle_refusals(step, rendered.refusals)
             if rendered.warned:
@@ -180,8 +186,11 @@ class Job:
                 self._committed(task, task.again)
             elif self._has_news(step, fetch):
                 rendered.warnings = self._outbox.take()
-                self._commit(task, self._next_commit(task, fetch, step), step, rendered)
-                went_out = True
+                commit = self._next_commit(task, fetch, step)
+                batches = (*rendered.batches, step.rejects.outgoing)
+                self._committer.start(commit, step.entry.tables, batches, wait=not fetch.backlog)
+                self._committing, self._after_gap = (task, commit, step, rendered), False
+                went_out += [] if fetch.backlog else self._await_commit()
         del self._tasks[number]
         return went_out
 
@@ -189,16 +198,14 @@ class Job:
         moved = self._after_gap or fetch.positions != positions_of(self.last)
         return bool(moved or step.entry.tables or step.rejects.kinds or self._outbox)
 
-    def _commit(self, task: Task, commit: Commit, step: Step, rendered: Rendered) -> None:
-        self._in_step = True
-        batches = (rendered.encodings, rendered.alerts, rendered.warnings, step.rejects.outgoing)
-        self._publisher.send(batches, commit)
-        # Durable before it is visible: whatever a consumer has seen, the journal has.
-        self._journal.append(commit, step.entry.tables)
-        self._publisher.commit()
-        self._in_step = self._after_gap = False
+    def _await_commit(self) -> list[Rendered]:
+        if not self._committing:
+            return []
+        self._committer.wait()
+        (task, commit, step, rendered), self._committing = self._committing, None
         self._committed(task, commit)
         self.monitor.published(rendered, step.rejects.kinds)
+        return [rendered]
 
     def _committed(self, task: Task, commit: Commit) -> None:
         self.last, newest_answered = commit, self._stepper.ledger.newest_answered
@@ -211,9 +218,8 @@ class Job:
             return
         self._closed = True
         with self._resources:
-            if self._in_step:
-                self._publisher.abort()
-            elif clean:
+            self._committer.close()
+            if clean:
                 self._journal.seal()
                 self._report(wait=True)
                 self.monitor.log_summary("stopped")
@@ -265,7 +271,7 @@ class Job:
     def _live_tasks(self) -> Iterator[Task | None]:
         reader, ledger, before = self._reader, self._stepper.ledger, None
         while True:
-            reader.hold_back(self._pacing.too_far_ahead(len(ledger.held) + len(ledger.waiting)))
+            reader.hold_back(self._pacing.too_far_ahead(len(ledger.held), len(ledger.waiting)))
             busy = self._tasks or self._has_more
             fetch = reader.poll(0 if busy else _IDLE_SECONDS)
             standing = (fetch.positions, fetch.at_end, fetch.stalled)
@@ -293,7 +299,7 @@ class Job:
     @property
     def _has_more(self) -> bool:
         """Whether a step has work to do even with nothing new to read."""
-        return self._more_to_release or bool(self._outbox)
+        return self._more_to_release or bool(self._outbox or self._committing)
 
     def _drained(self) -> Iterator[None]:
         while self._tasks:

@@ -9,6 +9,7 @@ from stream_te.core.watermarks import Progress, Watermark
 from stream_te.live.fetch import Decoded, Fetch, Messages, Partition
 
 _TOLERABLE_BACKLOG = 300_000
+_TOLERABLE_WAITING = 2_000
 
 
 class Pacing:
@@ -16,12 +17,14 @@ class Pacing:
         self._config, self._kafka = config, config.kafka
         self.partitions: dict[Partition, Progress] = {}
         self._held_back: set[Partition] = set()
+        self._outrunning: set[Partition] = set()
+        self._backlog = False
 
     def advance(self, fetch: Fetch, decoded: Decoded) -> Watermark:
         if len(self.partitions) < len(fetch.positions):
             new = {key: Progress(key[0] == self._kafka.labels) for key in fetch.positions}
             self.partitions = new | self.partitions
-        earliest = NEVER
+        earliest, self._backlog = NEVER, fetch.backlog
         if (applications := decoded.applications) is not None:
             self._show(
                 self._kafka.applications,
@@ -44,20 +47,29 @@ class Pacing:
             behind, key=lambda key: behind[key].answerable_through(self._config), default=None
         )
 
-    def too_far_ahead(self, backlog: int) -> set[Partition]:
-        """Partitions whose messages could only pile up until the others have caught up."""
+    def too_far_ahead(self, held: int, waiting: int) -> set[Partition]:
+        """Partitions whose messages could only pile up until the others have caught up.
+
+        `held` counts the ledger's applications that wait, and `waiting` its labels.
+        """
         reading = {
             key: p.shown for key, p in self.partitions.items() if not p.at_end and not p.stalled
         }
         behind, margin = min(reading.values(), default=NO_TIME), self._config.events.max_lateness
-        if behind == NO_TIME or backlog < _TOLERABLE_BACKLOG // (4 if self._held_back else 1):
+        tolerable = _TOLERABLE_BACKLOG // (4 if self._held_back else 1)
+        if behind == NO_TIME or held + waiting < tolerable:
             self._held_back = set()
         else:
             self._held_back = {
                 key for key, shown in reading.items()
                 if shown > behind + margin * (1 if key in self._held_back else 2)
             }  # fmt: skip
-        return self._held_back
+        # Labels are short, so in a backlog they outrun their applications; and waiting costs.
+        labels = {key for key in reading if self.partitions[key].holds_labels}
+        applied = min((reading[key] for key in reading.keys() - labels), default=NEVER)
+        suspects = labels if self._backlog and waiting > _TOLERABLE_WAITING else self._outrunning
+        self._outrunning = {key for key in suspects & labels if reading[key] > applied}
+        return self._held_back | self._outrunning
 
     def _show(self, topic: str, messages: Messages, times: Array, usable: Array) -> None:
         partitions = messages.partitions()[usable]

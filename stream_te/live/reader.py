@@ -24,11 +24,12 @@ from stream_te.live.cluster import (
     client_settings,
     make_client,
 )
-from stream_te.live.fetch import Fetch, Partition, sort_out
+from stream_te.live.fetch import Fetch, Partition, Sorter
 
 log = logging.getLogger("stream_te")
 
 _MOST_MESSAGES = 50_000
+_MESSAGES_AT_ONCE = 1_000
 _WATCH_SECONDS = 2.0
 _GIVE_UP_SECONDS = 60.0
 _WAY_FORWARD = (
@@ -42,6 +43,7 @@ def make_consumer(config: Config) -> Consumer:
     own = {
         "group.id": config.kafka.group,
         "enable.auto.commit": False,
+        "enable.auto.offset.store": False,
         "enable.partition.eof": True,
         "isolation.level": "read_committed",
         # The default would skip to the end, in silence, when an offset has expired.
@@ -126,17 +128,18 @@ class Reader:
     def poll(self, wait: float) -> Fetch:
         """Whatever has arrived, after waiting up to `wait` seconds for the first message."""
         self._follow_topics()
-        messages = self._consumer.consume(1, wait)
+        sorter, events = Sorter(), list[Message]()
+        sorter.add(_without_events(self._consumer.consume(1, wait), events))
         # Noted before the queue is emptied, so that a busy partition still gets to its end.
         self._note_ends()
-        messages += self._consumer.consume(_MOST_MESSAGES, 0)
-        drained = len(messages) < _MOST_MESSAGES
-        if drained and messages:
-            messages += self._consumer.consume(_MOST_MESSAGES, 0)
-        if not drained:
+        if drained := self._drain(sorter, events):
+            # The end events of partitions that have just delivered follow close behind.
+            self._drain(sorter, events)
+        else:
             self._note_ends()
         before = dict(self.positions)
-        applications, labels = sort_out(self._take_events(messages), self._names, self.positions)
+        self.positions |= sorter.positions()
+        self._handle(events)
         now, limit = time.monotonic(), self._config.kafka.max_wait / SECOND
         # Time spent elsewhere, or on a backlog, is not the partition's silence.
         waited, self._polled = min(now - self._polled, 1.0) * drained, now
@@ -153,17 +156,21 @@ class Reader:
             moving = key in at_end or key in self._paused or self.positions[key] > before[key]
             self._idle[key] = 0.0 if moving else self._idle[key] + waited
         stalled = frozenset(key for key, idle in self._idle.items() if idle > limit)
-        return Fetch(applications, labels, dict(self.positions), frozenset(at_end), stalled)
+        applications, labels = map(sorter.messages, self._names)
+        standing = dict(self.positions), frozenset(at_end), stalled
+        return Fetch(applications, labels, *standing, backlog=not drained)
 
     def read_again(self, steps: Iterable[Commit]) -> Iterator[tuple[Commit, Fetch]]:
         """The very messages that earlier steps read. Call `start` again afterwards."""
         queues: dict[Partition, deque[Message]] = defaultdict(deque)
         for commit in steps:
-            targets, messages = positions_of(commit), []
+            targets, messages, sorter = positions_of(commit), [], Sorter()
             for key, target in targets.items():
                 queue, since = queues[key], time.monotonic()
                 while max(self.positions[key], self._end_events.get(key, (0, 0))[0]) < target:
-                    arrived = self._take_events(self._consumer.consume(_MOST_MESSAGES, 0.02))
+                    events: list[Message] = []
+                    arrived = _without_events(self._consumer.consume(_MOST_MESSAGES, 0.02), events)
+                    self._handle(events)
                     for message in arrived:
                         own: Any = message.topic(), message.partition()
                         queues[own].append(message)
@@ -175,7 +182,8 @@ class Reader:
                         )
                 while queue and (queue[0].offset() or 0) < target:
                     messages.append(queue.popleft())
-            applications, labels = sort_out(messages, self._names, {})
+            sorter.add(messages)
+            applications, labels = map(sorter.messages, self._names)
             yield commit, Fetch(applications, labels, targets)
 
     def hold_back(self, partitions: set[Partition]) -> None:
@@ -202,12 +210,17 @@ class Reader:
         for key, handle in self._handles.items():
             self.ends[key] = self._consumer.get_watermark_offsets(handle, cached=True)[1]
 
-    def _take_events(self, messages: list[Message]) -> list[Message]:
-        """Deal with errors and end-of-partition events, and return the real messages."""
-        errors = list(map(Message.error, messages))
-        if not any(errors):
-            return messages
-        for event in compress(messages, errors):
+    def _drain(self, sorter: Sorter, events: list[Message]) -> bool:
+        """Take up to a step's worth from the client's queue. Returns whether that emptied it."""
+        for _ in range(_MOST_MESSAGES // _MESSAGES_AT_ONCE):
+            messages = self._consumer.consume(_MESSAGES_AT_ONCE, 0)
+            sorter.add(_without_events(messages, events))
+            if len(messages) < _MESSAGES_AT_ONCE:
+                return True
+        return False
+
+    def _handle(self, events: list[Message]) -> None:
+        for event in events:
             error: Any = event.error()
             key: Any = event.topic(), event.partition()
             if error.code() == KafkaError._PARTITION_EOF:
@@ -224,7 +237,6 @@ class Reader:
                 raise BrokerError(f"cannot read {key[0]!r}: {error.str()}")
             else:
                 log.warning("Kafka: %s", error.str())
-        return list(compress(messages, map(not_, errors)))
 
     def _follow_topics(self) -> None:
         if self._missing:
@@ -256,6 +268,15 @@ class Reader:
                 ):
                     self._watched = topics
                 self.heard = time.monotonic()
+
+
+def _without_events(messages: list[Message], events: list[Message]) -> list[Message]:
+    """The real messages. Errors and ends of partitions go to `events`."""
+    errors = list(map(Message.error, messages))
+    if not any(errors):
+        return messages
+    events += compress(messages, errors)
+    return list(compress(messages, map(not_, errors)))
 
 
 def positions_of(commit: Commit) -> dict[Partition, int]:

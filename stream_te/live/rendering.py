@@ -1,6 +1,5 @@
 """A step's values as Kafka messages. This runs on any worker."""
 
-import io
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -28,11 +27,13 @@ class Rendered:
     refusals: list[tuple[str, Fault]] = field(default_factory=list)
     fell_back: Counter[tuple[str, str]] = field(default_factory=Counter)
 
+    @property
+    def batches(self) -> tuple[Outgoing, ...]:
+        return self.encodings, self.alerts, self.warnings
+
 
 def json_lines(frame: pl.DataFrame) -> list[bytes]:
-    buffer = io.BytesIO()
-    with_iso_times(frame).write_ndjson(buffer)
-    return buffer.getvalue().split(b"\n")[:-1]
+    return with_iso_times(frame).to_struct().struct.json_encode().cast(pl.Binary).to_list()
 
 
 def render(

@@ -1,6 +1,5 @@
 """What each step of the dataflow does in one process. Every item is (task number, payload)."""
 
-import gc
 import logging
 import signal
 import threading
@@ -20,9 +19,9 @@ from stream_te.errors import StateError, StreamTEError
 from stream_te.formats.messages import CustomDecoder
 from stream_te.live.fetch import FetchDecoder
 from stream_te.live.job import Job, Options, Task
-from stream_te.live.memory import Trimmer
 from stream_te.live.placement import key_for
 from stream_te.live.rendering import Rendered, render
+from stream_te.memory import Trimmer, collect_seldom, reuse_freed_memory
 
 Item = tuple[int, Any]
 Routed = tuple[str, Item]
@@ -74,8 +73,8 @@ class Stages:
     def take_over_process(self) -> None:
         """Log unless logging is set up, and on a signal let the steps under way finish first."""
         logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-        # A batch is many short-lived objects without cycles, which the collector would walk in vain.
-        gc.set_threshold(500_000)
+        collect_seldom()
+        reuse_freed_memory()
 
         def ask(*_: object) -> None:
             self._stop_asked = True
@@ -171,8 +170,10 @@ class Stages:
 
     def publish(self, _: int, items: list[Item]) -> list[Rendered]:
         """Returns what is now committed."""
-        job = self._coordinator()
-        return [r for number, r in self._rendered(items) if self._guarded(job.publish, number, r)]
+        publish = self._coordinator().publish
+        return [
+            out for item in self._rendered(items) for out in self._guarded(publish, *item) or ()
+        ]
 
     def close(self) -> None:
         if job := self._job:
