@@ -112,7 +112,8 @@ def throughput(broker, options):
 def delays(rig, events, rate):
     """Milliseconds from producing each application to reading its committed answer."""
     consumer = consumer_of(rig.brokers, rig.topics["encodings"], **{"socket.nagle.disable": True})
-    producer = Producer(rig.client | {"linger.ms": 0, "socket.nagle.disable": True})
+    # With the default linger. A request for each event would swamp the broker, and time its queue.
+    producer = Producer(rig.client | {"socket.nagle.disable": True})
     for role in ("applications", "labels"):
         producer.list_topics(rig.topics[role], 10)
     sent, found, done, start = {}, [], 0, time.perf_counter()

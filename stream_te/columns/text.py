@@ -1,6 +1,7 @@
 """A column of UTF-8 text in two flat arrays. Missing is the same as empty."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -17,6 +18,7 @@ SEPARATOR = "\0"
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 _ALL_BITS = np.uint64(2**64 - 1)
 _FEW = 16
+_WORTH_POLARS = 256
 _NO_BYTES = np.zeros(0, np.uint8)
 
 
@@ -109,9 +111,10 @@ class Text:
         return pl.Series(name, tight.to_arrow())
 
     def to_list(self) -> list[str]:
-        if len(self) < _FEW:
-            return [self[index] for index in range(len(self))]
-        return self.to_series().to_list()
+        if len(self) > _WORTH_POLARS:
+            return self.to_series().to_list()
+        data, ends = self._bytes().tobytes(), (self.offsets - self.offsets[0]).tolist()
+        return [data[start:stop].decode() for start, stop in pairwise(ends)]
 
     def equals(self, other: "Text") -> bool:
         return self.byte_count == other.byte_count and bool(

@@ -1,7 +1,7 @@
 """The shards' values, joined into answers."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -44,6 +44,11 @@ def _flags(values: Sequence[Values]) -> Array:
     return reduce(np.bitwise_or, [part.flags for part in values if part.flags is not None])
 
 
+def _with_nulls(floats: Array) -> Any:
+    nulls = np.isnan(floats)
+    return (np.where(nulls, np.array(None), floats) if nulls.any() else floats).tolist()
+
+
 class Assembler:
     def __init__(self, config: Config, shards: Sequence[Recipes]) -> None:
         self._shards, self._events = shards, config.events
@@ -61,6 +66,7 @@ class Assembler:
         }
         if self._has_flags:
             self.schema["flags"] = WORDS
+        self.names = [self._events.id_field, self._events.time, *self.schema]
 
     def frame(self, values: Sequence[Values]) -> pl.DataFrame:
         """The outputs of every query."""
@@ -87,21 +93,22 @@ class Assembler:
         head = {self._events.id_field: pl.String(), self._events.time: pl.Datetime("us", "UTC")}
         return pl.DataFrame(schema={**head, **self.schema})
 
-    def record(self, questions: Questions, values: Sequence[Values], query: int) -> dict[str, Any]:
-        """One answer, as its JSON message reads."""
+    def records(
+        self, questions: Questions, values: Sequence[Values], queries: Array
+    ) -> list[dict[str, Any]]:
+        """`answers` as their JSON messages read. For a few, this is quicker than a frame."""
         blocks = [
-            (part.floats[:, query].tolist(), part.counts[:, query].tolist()) for part in values
+            (_with_nulls(part.floats[:, queries]), part.counts[:, queries].tolist())
+            for part in values
         ]
-        record: dict[str, Any] = {
-            self._events.id_field: questions.ids[query],
-            self._events.time: iso(questions.times[query]),
-        }
-        for name, shard, is_count, row in self._places:
-            value = blocks[shard][is_count][row]
-            record[name] = value if value == value else None
+        columns: list[Iterable[Any]] = [
+            questions.ids.take(queries).to_list(),
+            map(iso, questions.times[queries].tolist()),
+            *(blocks[shard][is_count][row] for _, shard, is_count, row in self._places),
+        ]
         if self._has_flags:
-            record["flags"] = flag_names(int(_flags(values)[query]))
-        return record
+            columns.append(map(flag_names, _flags(values)[queries].tolist()))
+        return [dict(zip(self.names, row, strict=True)) for row in zip(*columns, strict=True)]
 
     def alerts(self, values: Sequence[Values]) -> pl.DataFrame:
         """The opening and closing records to publish. See `Config.reporting_alerts`."""

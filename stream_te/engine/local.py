@@ -19,9 +19,6 @@ from stream_te.engine.verdicts import label_record
 from stream_te.errors import Reject
 from stream_te.formats.decoder import Decoder, clock
 from stream_te.formats.tables import Table
-from stream_te.formats.writers import with_iso_times
-
-_FEW_ANSWERS = 32
 
 
 @dataclass(slots=True)
@@ -100,13 +97,8 @@ class LocalJob:
         return pl.concat(frames) if frames else self._assembler.no_answers()
 
     def records(self, answered: Sequence[Answered]) -> list[dict[str, Any]]:
-        if sum(len(part.queries) for part in answered) > _FEW_ANSWERS:
-            return with_iso_times(self.frame(answered)).to_dicts()
-        return [
-            self._assembler.record(part.questions, [part.values], query)
-            for part in answered
-            for query in part.queries.tolist()
-        ]
+        records = self._assembler.records
+        return [row for a in answered for row in records(a.questions, [a.values], a.queries)]
 
     def take_rejects(self) -> list[Reject]:
         rejects, self.rejects = self.rejects, []

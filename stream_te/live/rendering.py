@@ -4,16 +4,20 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import msgspec
 import numpy as np
 import polars as pl
 
 from stream_te.alerts.records import Warned
+from stream_te.columns.compiled import Array
 from stream_te.config.sections import Kafka
 from stream_te.core.shard import Values
 from stream_te.engine.assembly import Assembler, Questions
 from stream_te.formats.faults import Fault
 from stream_te.formats.writers import with_iso_times
 from stream_te.live.publisher import Outgoing
+
+_FEW_ANSWERS = 200
 
 
 @dataclass(slots=True)
@@ -34,6 +38,17 @@ class Rendered:
 
 def json_lines(frame: pl.DataFrame) -> list[bytes]:
     return with_iso_times(frame).to_struct().struct.json_encode().cast(pl.Binary).to_list()
+
+
+def _messages(
+    assembler: Assembler, asked: Questions, parts: Sequence[Values], queries: Array
+) -> tuple[list[bytes], list[bytes]]:
+    """The keys and the values. Polars is quicker by the row, but takes a millisecond to start."""
+    if len(queries) < _FEW_ANSWERS:
+        records, key = assembler.records(asked, parts, queries), assembler.names[0]
+        return [r[key].encode() for r in records], list(map(msgspec.json.encode, records))
+    frame = assembler.answers(asked, parts, queries)
+    return frame.to_series().cast(pl.Binary).to_list(), json_lines(frame)
 
 
 def render(
@@ -57,10 +72,9 @@ def render(
         rendered.refusals += [(asked.ids[query], fault) for query, fault in refusals.items()]
         rendered.fell_back.update(assembler.fallbacks(parts))
         if len(queries := asked.served(refusals)):
-            frame = assembler.answers(asked, parts, queries)
-            lines = json_lines(frame)
+            keys, lines = _messages(assembler, asked, parts, queries)
             for index in np.flatnonzero(asked.times[queries] > complete_through).tolist():
                 lines[index] = lines[index][:-1] + b',"stale":true}'
-            rendered.encodings.keys += frame.to_series().cast(pl.Binary).to_list()
+            rendered.encodings.keys += keys
             rendered.encodings.values += lines
     return rendered
