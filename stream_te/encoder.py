@@ -12,6 +12,7 @@ from stream_te.config import Config, ConfigSource
 from stream_te.core.admission import CONFLICT, REPEAT
 from stream_te.core.ledger import Admitted
 from stream_te.engine.local import Answered, LocalJob
+from stream_te.engine.warm_up import warm_up
 from stream_te.errors import BadRecordError, ConfigError, Reject
 from stream_te.formats.decoder import application_names, label_names
 from stream_te.formats.readers import is_pandas, like, open_source
@@ -56,6 +57,7 @@ class Encoder:
         self.config = config = config.reporting_alerts() if alerts else config
         self.on_reject = on_reject
         self._job = LocalJob(config)
+        warm_up(config, singly=True)
         self._names = {"applications": application_names(config), "labels": label_names(config)}
 
     @property
@@ -76,6 +78,8 @@ class Encoder:
         A batch's answers are in its order, less repeats and rejects. For one mapping that is a
         repeat or a reject, the answer is None.
         """
+        if type(applications) is dict and (answer := self._job.answer_if_ordinary(applications)):
+            return answer
         applications = _as_mapping(applications)
         job, table = self._job, self._table(applications, "applications")
         batch, admitted = job.add_applications(table)
@@ -90,7 +94,9 @@ class Encoder:
             if isinstance(table, ValueTable):
                 answers = list(map(job.records(answered).__getitem__, order.tolist()))
             else:
-                answers = like(applications, job.frame(answered)[order])
+                frame = job.frame(answered)
+                in_order = (positions[1:] > positions[:-1]).all()
+                answers = like(applications, frame if in_order else frame[order])
                 if is_pandas(applications):
                     answers.index = applications.index[positions[order]]
         self._report("applications", answers)
@@ -98,6 +104,8 @@ class Encoder:
 
     def learn(self, labels: Any) -> None:
         """Take in one label or a batch. One that is ahead of its application waits for it."""
+        if type(labels) is dict and self._job.learn_if_ordinary(labels):
+            return
         self._job.add_labels(self._table(labels, "labels"))
         self._job.expire_labels()
         self._report("labels", None)
@@ -134,7 +142,7 @@ class Encoder:
         source = open_source(given, role, names)
         required = names[:2] if role == "labels" and not self.config.events.label_time else names
         source.require(dict.fromkeys(required, "named in the config"))
-        return FrameTable(source.select(names).collect(), source.faults)
+        return FrameTable(source.collect(names), source.faults)
 
     def _report(self, role: str, answers: Any) -> None:
         if not self._job.rejects:

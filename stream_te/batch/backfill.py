@@ -179,10 +179,16 @@ class Backfill:
             yield self._assembler.frame(values)
 
     def _kept_columns(self) -> pl.DataFrame:
-        """The columns to keep, and the ids if they are numbers, which then stay numbers."""
+        """The columns to keep, and the ids if they are numbers or were read as they stand."""
         source, id_field = self._inputs.applications, self._config.events.id_field
-        id_type = source.select([id_field]).collect_schema().get(id_field, pl.String())
-        return source.carried([id_field] * id_type.is_numeric() + self._keep)
+        ids = source.select([id_field])
+        id_type = ids.collect_schema().get(id_field, pl.Null())
+        as_they_stand = id_type.is_numeric()
+        if id_type == pl.String and source.typed and isinstance(source.frame, pl.DataFrame):
+            # Reading an id can only shorten it.
+            length = ids.select(pl.first().str.len_bytes().cast(pl.Int64).sum()).collect().item()
+            as_they_stand = length == self.ledger.store.ids.text().byte_count
+        return source.carried([id_field] * as_they_stand + self._keep)
 
     def _output(
         self, positions: Array, rows: Array, values: pl.DataFrame, kept: pl.DataFrame
@@ -194,7 +200,10 @@ class Backfill:
                 self._reject(self._inputs.applications.reject(int(position), self._refusals[row]))
             self._row_of[positions[refused]] = _SET_ASIDE
             positions, rows, values = positions[~refused], rows[~refused], values.filter(~refused)
-        others = kept[positions] if kept.width else kept
+        others = kept
+        if kept.width:
+            unbroken = len(positions) and positions[-1] - positions[0] < len(positions)
+            others = kept.slice(positions[0], len(positions)) if unbroken else kept[positions]
         if events.id_field in others:
             ids = others[events.id_field]
         elif self._inputs.numbered:

@@ -97,7 +97,7 @@ class Inputs:
 
     def _time_columns(self, source: Source, first: str) -> Iterable[Text]:
         events = self._config.events
-        for column in source.select([first, events.time, events.label_time_field]).collect():
+        for column in source.collect([first, events.time, events.label_time_field]):
             if column.dtype in (pl.String, pl.Categorical, pl.Enum):
                 yield Text.from_series(column.cast(pl.String))
 

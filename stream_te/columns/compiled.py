@@ -24,13 +24,15 @@ _OPTIONS = {"_nrt": False, "error_model": "numpy"}
 
 
 _LARGE_BLOCK = 1 << 19
+_SLAB = 1 << 24
 _FEW_ITEMS = 8_192
 _scratch = threading.local()
 
 
 def _sources_checksum() -> str:
     sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].glob("*/*.py")))
-    return f"{zlib.crc32(b''.join(text for text in sources if b'@inlined' in text)):08x}"
+    compiled = (text for text in sources if b"@inlined" in text or b"@kernel" in text)
+    return f"{zlib.crc32(b''.join(compiled)):08x}"
 
 
 _CHECKSUM = _sources_checksum()
@@ -47,14 +49,44 @@ def kernel(function: Function) -> Function:
         return cast(Function, numba.njit(**options)(function))
 
 
+class BoundKernel:
+    """A kernel whose last argument, a tuple of many arrays, seldom changes.
+
+    Use it as `call(..., bound)`. Checking the types of all those arrays takes longer than most
+    kernels run, so only the first call after `bind` does. The others must keep their types.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._kernel: Any = function
+        self.bind()
+
+    def bind(self, *bound: Any) -> None:
+        self.bound = bound
+        self.call: Callable[..., Any] = self._checked
+
+    def _checked(self, *arguments: Any) -> Any:
+        result = self._kernel(*arguments)
+        if len(versions := getattr(self._kernel, "overloads", ())) == 1:
+            self.call = self._kernel.get_overload(next(iter(versions)))
+        return result
+
+
 def inlined(function: Function) -> Function:
     """A helper that kernels build in. Called from Python, it runs as plain Python."""
     return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
 
 
+@inlined
+def unsigned(index: int) -> np.uint64:
+    """As an index, this spares the test for one that counts from the end."""
+    return np.uint64(index)
+
+
 def _row_pointer(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
     index = context.cast(builder, arguments[1], signature.args[1], numba.int64)
+    if signature.args[0].ndim == 1 and signature.args[0].layout == "C":
+        return builder.bitcast(builder.gep(array.data, [index]), cgutils.voidptr_t)
     offset = builder.mul(index, builder.extract_value(array.strides, 0))
     return builder.gep(builder.bitcast(array.data, cgutils.voidptr_t), [offset])
 
@@ -135,6 +167,17 @@ def scratch(use: str, shape: tuple[int, ...], dtype: type[np.generic]) -> Array:
         setattr(_scratch, use, np.empty(size, dtype))
     memory: Array = getattr(_scratch, use)
     return memory[:size].reshape(shape)
+
+
+def fresh(shape: tuple[int, ...], dtype: type[np.generic]) -> Array:
+    """An unfilled array to keep. Those of middling size share slabs, which get huge pages."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    if not _SLAB // 128 <= size <= _SLAB // 4:
+        return np.empty(shape, dtype)
+    if getattr(_scratch, "slab_used", _SLAB) + size > _SLAB:
+        _scratch.slab, _scratch.slab_used = _zeroed(_SLAB), 0
+    start, _scratch.slab_used = _scratch.slab_used, _scratch.slab_used + size + -size % 64
+    return np.ndarray(shape, dtype, _scratch.slab, start)
 
 
 def renumbering(keep: Array) -> Array:

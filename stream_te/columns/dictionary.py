@@ -4,8 +4,16 @@ import secrets
 
 import numpy as np
 
-from stream_te.columns.compiled import Array, inlined, kernel, prefetch, renumbering, with_room
-from stream_te.columns.text import SLACK, Text, copy_bytes, hash_bytes, word_at
+from stream_te.columns.compiled import (
+    Array,
+    inlined,
+    kernel,
+    prefetch,
+    renumbering,
+    unsigned,
+    with_room,
+)
+from stream_te.columns.text import SLACK, Text, cell_at, copy_bytes, hash_bytes, word_at
 
 _HALF = np.uint64(32)
 _LOW = np.uint64(0xFFFFFFFF)
@@ -13,7 +21,9 @@ _COLUMN_STEP = np.uint64(0x9E3779B1)
 _BLOCK = 256
 _CELLS_AT_ONCE = 1 << 16
 _EARLIEST = 100_000
-_FIRST_COLUMN = np.zeros(1, np.int64)
+FIRST_COLUMN = np.zeros(1, np.int64)
+
+State = tuple[int, Array, Array, Array, Array]
 
 
 class Dictionary:
@@ -32,6 +42,11 @@ class Dictionary:
         # Applicants choose some of the text. With a secret seed they cannot aim at one slot.
         self._seed = secrets.randbits(63)
 
+    @property
+    def state(self) -> State:
+        """For `fill_codes`, until the next `reserve` or `retain`."""
+        return self._seed, self._slots, self.data, self.offsets, np.empty((2, _BLOCK), np.int64)
+
     def text(self) -> Text:
         return Text(self.data[:], self.offsets[: self.size + 1])
 
@@ -39,7 +54,7 @@ class Dictionary:
         """The code of each cell, or of those at `rows`. Without `add`, unknown text gives -1."""
         rows = np.arange(len(cells)) if rows is None else rows
         codes = np.empty((len(rows), 1), np.int32)
-        self.fill(codes, cells, len(cells), _FIRST_COLUMN, rows, add=add)
+        self.fill(codes, cells, len(cells), FIRST_COLUMN, rows, add=add)
         return codes[:, 0]
 
     def fill(
@@ -52,9 +67,9 @@ class Dictionary:
             part = rows[start : start + step]
             if add:
                 self.reserve(len(part) * len(columns), cells.byte_count)
-            self.size = _fill(
-                cells.data, cells.offsets, height, columns, part, codes[start:], add, self._seed,
-                self._slots, self.data, self.offsets, self.size, np.empty(_BLOCK, np.uint64),
+            self.size = fill_codes(
+                cells.data, cells.offsets, height, columns, part, codes[start:],
+                add, self.size, self.state,
             )  # fmt: skip
 
     def reserve(self, entries: int, byte_count: int) -> None:
@@ -91,6 +106,11 @@ def _home(tag: np.uint64, slots: Array) -> int:
 
 
 @inlined
+def _after(place: int, slots: Array) -> int:
+    return place + 1 if place + 1 < len(slots) else 0
+
+
+@inlined
 def _same(left: Array, start: int, stop: int, right: Array, begin: int, end: int) -> bool:
     if stop - start != end - begin:
         return False
@@ -110,50 +130,58 @@ def _reinsert(old: Array, slots: Array) -> None:
             if low <= np.int64(slot & _LOW) < high:
                 place = _home(slot >> _HALF, slots)
                 while slots[place]:
-                    place = place + 1 if place + 1 < len(slots) else 0
+                    place = _after(place, slots)
                 slots[place] = slot
 
 
+@inlined
+def _probe(slots: Array, tag: np.uint64, place: int) -> int:
+    """The first slot from `place` on that is empty or has this tag."""
+    while slots[unsigned(place)] and slots[unsigned(place)] >> _HALF != tag:
+        place = _after(place, slots)
+    return place
+
+
 @kernel
-def _fill(
+def fill_codes(
     data: Array, offsets: Array, height: int, columns: Array, rows: Array, codes: Array,
-    add: bool, seed: int, slots: Array, kept: Array, kept_offsets: Array, size: int, tags: Array,
+    add: bool, size: int, state: State,
 ) -> int:  # fmt: skip
+    """See `Dictionary.fill`. Each pass over a block starts loading what the next one needs."""
+    seed, slots, kept, kept_offsets, work = state
+    tags, places = work[0], work[1]
     for column in range(len(columns)):
-        base = columns[column] * height
+        bounds = offsets[columns[column] * height :]
         # Equal text has another tag in each column, so the tag and the text identify an entry.
         salt = np.uint64(column) * _COLUMN_STEP
         for block in range(0, len(rows), _BLOCK):
-            count = min(_BLOCK, len(rows) - block)
-            for index in range(count):
-                cell = base + rows[block + index]
-                hashed = hash_bytes(data, offsets[cell], offsets[cell + 1], np.uint64(seed))
-                tags[index] = ((hashed >> _HALF) + salt) & _LOW
-                prefetch(slots, _home(tags[index], slots))
-            for index in range(count):
-                prefetch(kept_offsets, int(np.int64(slots[_home(tags[index], slots)] & _LOW)))
-            for index in range(count):
-                if index + 16 < count:
-                    ahead = np.int64(slots[_home(tags[index + 16], slots)] & _LOW)
-                    prefetch(kept, kept_offsets[ahead] - 1)
-                cell = base + rows[block + index]
-                start, stop, tag = offsets[cell], offsets[cell + 1], tags[index]
-                place = _home(tag, slots)
-                while True:
-                    slot = slots[place]
-                    code = int(np.int64(slot & _LOW)) - 1
-                    if code < 0 or (
-                        slot >> _HALF == tag
-                        and _same(
-                            data, start, stop, kept, kept_offsets[code], kept_offsets[code + 1]
-                        )
-                    ):
-                        break
-                    place = place + 1 if place + 1 < len(slots) else 0
+            own, found = rows[block : block + _BLOCK], codes[block:, column]
+            for index in range(len(own)):
+                start, stop = cell_at(bounds, own[index])
+                tag = ((hash_bytes(data, start, stop, np.uint64(seed)) >> _HALF) + salt) & _LOW
+                tags[index] = tag
+                prefetch(slots, _home(tag, slots))
+            for index in range(len(own)):
+                tag = np.uint64(tags[index])
+                places[index] = place = _probe(slots, tag, _home(tag, slots))
+                found[index] = entry = int(np.int64(slots[unsigned(place)] & _LOW))
+                prefetch(kept_offsets, entry)
+            for index in range(len(own)):
+                prefetch(kept, kept_offsets[unsigned(found[index])] - 1)
+            for index in range(len(own)):
+                start, stop = cell_at(bounds, own[index])
+                tag, place, code = np.uint64(tags[index]), places[index], found[index] - 1
+                if code < 0:  # an earlier cell of this block may have taken the slot
+                    place = _probe(slots, tag, place)
+                    code = np.int64(slots[unsigned(place)] & _LOW) - 1
+                while code >= 0 and not _same(
+                    data, start, stop, kept, *cell_at(kept_offsets, code)
+                ):
+                    place = _probe(slots, tag, _after(place, slots))
+                    code = np.int64(slots[unsigned(place)] & _LOW) - 1
                 if code < 0 and add:
-                    code = size
-                    size += 1
+                    code, size = size, size + 1
                     kept_offsets[size] = copy_bytes(data, start, stop, kept, kept_offsets[code])
-                    slots[place] = (tag << _HALF) | np.uint64(size)
-                codes[block + index, column] = code
+                    slots[unsigned(place)] = (tag << _HALF) | np.uint64(size)
+                found[index] = code
     return size

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from stream_te.columns.compiled import Array, inlined, kernel, load_word, store_word
+from stream_te.columns.compiled import Array, inlined, kernel, load_word, store_word, unsigned
 
 SLACK = 8
 """Bytes are copied a word at a time, so a buffer needs this many to spare."""
@@ -61,6 +61,12 @@ class Text:
     def from_series(cls, series: pl.Series) -> "Text":
         if series.null_count():
             series = series.fill_null("")
+        # Polars holds short text within 16-byte views, and is slow to lay it out as we need it.
+        array = series.to_arrow(compat_level=pl.CompatLevel.newest())
+        if len(array) and not any(map(len, array.buffers()[2:])):
+            views = np.frombuffer(array.buffers()[1], np.uint8, 16 * len(array), 16 * array.offset)
+            data, offsets = np.empty(len(views), np.uint8), np.empty(len(array) + 1, np.int64)
+            return cls(data[: _from_views(views, data, offsets)], offsets)
         return cls.from_arrow(series.to_arrow(compat_level=pl.CompatLevel.oldest()))
 
     @classmethod
@@ -133,22 +139,30 @@ class Text:
 
 
 @inlined
+def cell_at(offsets: Array, cell: int) -> tuple[int, int]:
+    return offsets[unsigned(cell)], offsets[unsigned(cell + 1)]
+
+
+@inlined
 def word_at(data: Array, start: int, stop: int) -> np.uint64:
     """One to eight bytes of a cell as one little-endian number."""
     length = min(stop - start, 8)
     if start + 8 <= len(data):
         return load_word(data, start) & (_ALL_BITS >> np.uint64(64 - 8 * length))
     word = np.uint64(0)
-    for place in range(length):
-        word |= np.uint64(data[start + place]) << np.uint64(8 * place)
+    while length > 0:
+        length -= 1
+        word = word << np.uint64(8) | np.uint64(data[unsigned(start + length)])
     return word
 
 
 @inlined
 def copy_bytes(data: Array, start: int, stop: int, target: Array, size: int) -> int:
     """Append a cell to `target[:size]`, which needs SLACK past its end. Returns the new size."""
-    for at in range(start, stop, 8):
+    at = start
+    while at < stop:
         store_word(target, size + at - start, word_at(data, at, stop))
+        at += 8
     return size + stop - start
 
 
@@ -183,14 +197,29 @@ def separate(joined: bytes, data: Array, offsets: Array) -> bool:
         size += np.uint64(byte != 0)
         offsets[min(cell + np.uint64(1), last)] = size
         cell += np.uint64(byte == 0)
+    offsets[last] = size
     return bool(cell + np.uint64(1) == last)
+
+
+@kernel
+def _from_views(views: Array, data: Array, offsets: Array) -> int:
+    """Each view is a length in four bytes, and then up to twelve of text."""
+    size = offsets[0] = 0
+    for cell in range(len(offsets) - 1):
+        head, tail = load_word(views, 16 * cell), load_word(views, 16 * cell + 8)
+        store_word(data, size, head >> np.uint64(32))
+        store_word(data, size + 4, tail)
+        size += int(np.int64(head & np.uint64(0xFF)))
+        offsets[unsigned(cell + 1)] = size
+    return size
 
 
 @kernel
 def _measure(offsets: Array, indexes: Array, taken: Array) -> int:
     size = taken[0] = 0
     for place in range(len(indexes)):
-        size += offsets[indexes[place] + 1] - offsets[indexes[place]]
+        start, stop = cell_at(offsets, indexes[place])
+        size += stop - start
         taken[place + 1] = size
     return size
 
@@ -199,4 +228,5 @@ def _measure(offsets: Array, indexes: Array, taken: Array) -> int:
 def _gather(data: Array, offsets: Array, indexes: Array, taken: Array) -> None:
     size = 0
     for place in range(len(indexes)):
-        size = copy_bytes(data, offsets[indexes[place]], offsets[indexes[place] + 1], taken, size)
+        start, stop = cell_at(offsets, indexes[place])
+        size = copy_bytes(data, start, stop, taken, size)

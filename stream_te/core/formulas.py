@@ -64,27 +64,26 @@ def encode(
         plus, minus, smoothing = recipe.plus, recipe.minus, recipe.smoothing
         if recipe.population == NONE:
             for query in range(len(te)):
-                n, s = window_tally(words[:, query], plus, minus, width)
+                n, s = window_tally(words, query, plus, minus, width)
                 te[query] = s / scale / n if n >= least else prior
             continue
 
         # The usual case has a loop of its own, free of branches so that it vectorises.
         towards, fallbacks = floats[recipes[recipe.toward].te], 0
         for query in range(len(te)):
-            n, s = window_tally(words[:, query], plus, minus, width)
-            te[query] = smoothed(n, s / scale, towards[query], smoothing, least)
+            n, s = window_tally(words, query, plus, minus, width)
+            total = float(s) if scale == 1 else s / scale
+            te[query] = smoothed(n, total, towards[query], smoothing, least)
             fallbacks += (n < least) & served[query]
         if recipe.n != NONE:
             ns = counts[recipe.n]
             for query in range(len(te)):
-                ns[query] = window_tally(words[:, query], plus, minus, width)[0]
+                ns[query] = window_tally(words, query, plus, minus, width)[0]
         if recipe.unknown != AS_USUAL or recipe.missing != AS_USUAL or recipe.woe != NONE:
             everyone = recipes[recipe.population]
             for query in range(len(te)):
-                n, s = window_tally(words[:, query], plus, minus, width)
-                all_n, all_s = window_tally(
-                    totals[0, :, query], everyone.plus, everyone.minus, width
-                )
+                n, s = window_tally(words, query, plus, minus, width)
+                all_n, all_s = window_tally(totals[0], query, everyone.plus, everyone.minus, width)
                 rule = recipe.unknown if n == 0 else AS_USUAL
                 if recipe.missing != AS_USUAL and missing[recipe.column, query]:
                     fallbacks += (n >= least) & served[query]

@@ -69,9 +69,11 @@ def pack(count: int, total: int) -> int:
 
 
 @inlined
-def window_tally(words: Array, plus: int, minus: int, width: int) -> tuple[int, int]:
-    """The count and the sum in one lane less another."""
-    first = words[plus * width] - (words[minus * width] if minus != NO_LANE else 0)
+def window_tally(words: Array, at: int, plus: int, minus: int, width: int) -> tuple[int, int]:
+    """The count and the sum in one lane of `words[:, at]` less another."""
+    # A mask in place of a branch lets the loops around this vectorise.
+    taken, mask = max(minus, 0), -1 if minus != NO_LANE else 0
+    first = words[plus * width, at] - (words[taken * width, at] & mask)
     if width == 1:
         return first & 0xFFFFFFFF, first >> 32
-    return first, words[plus * 2 + 1] - (words[minus * 2 + 1] if minus != NO_LANE else 0)
+    return first, words[plus * 2 + 1, at] - (words[taken * 2 + 1, at] & mask)

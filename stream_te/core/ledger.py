@@ -81,8 +81,24 @@ class Ledger:
         return self.newest_cutoff - self._lateness
 
     @property
-    def _forgotten_before(self) -> int:
+    def forgotten_before(self) -> int:
         return self._earliest_cutoff - self.forget_after
+
+    @property
+    def matures_rows(self) -> bool:
+        return self._maturing is not None
+
+    @property
+    def rows_until_forgetting(self) -> int:
+        size = max(self.store.size, self.store.ids.size)
+        return FOREVER if self.forget_after == FOREVER else self._next_compaction - size
+
+    @property
+    def undisturbed_through(self) -> int:
+        """Up to this time, answering a new application would stir nothing else that waits."""
+        if len(self.held) or self.sweep.has_reveals or self.rows_until_forgetting <= 1:
+            return NO_TIME
+        return self.waiting.patient_through
 
     def reserve(self, rows: int) -> None:
         """Make room for about this many more applications at once, which saves moving them."""
@@ -109,7 +125,7 @@ class Ledger:
     def add_applications(self, batch: Applications, *, history: bool = False) -> Admitted:
         first = self.store.size
         admitted = self._admit(
-            batch, HISTORY if history else ASKED, self.forget_after, self._forgotten_before,
+            batch, HISTORY if history else ASKED, self.forget_after, self.forgotten_before,
             self.newest_answered - self._lateness, self.newest_answered,
         )  # fmt: skip
         counts, rows = admitted.counts, np.arange(first, self.store.size)
@@ -153,12 +169,12 @@ class Ledger:
         """Join and store labels. The caller decides whether those that fit nothing wait."""
         labels["bar"] = self.newest_cutoff
         if self._numeric and (overflowing := self._overflowing(labels)).any():
-            joined = self.store_labels(labels[~overflowing], 0, self._forgotten_before)
+            joined = self.store_labels(labels[~overflowing], 0, self.forgotten_before)
             labels[~overflowing] = joined.labels
             labels["verdict"][overflowing] = verdict.OVERFLOW
             joined.counts[verdict.OVERFLOW] = int(overflowing.sum())
             return Joined(labels, joined.counts)
-        return self.store_labels(labels, 0, self._forgotten_before)
+        return self.store_labels(labels, 0, self.forgotten_before)
 
     def store_labels(self, labels: Array, due: Array | int, forgotten_before: int) -> Joined:
         """Store labels. Each late one is revealed before query number `due`."""
@@ -214,16 +230,13 @@ class Ledger:
     def forget(self) -> Forget | None:
         """Drop what `forget_after` allows, once enough has been added to be worth a pass."""
         store, sweep = self.store, self.sweep
-        size = max(store.size, store.ids.size)
-        if self.forget_after == FOREVER or size < self._next_compaction or sweep.has_reveals:
+        if self.rows_until_forgetting > 0 or sweep.has_reveals:
             return None
         queues = [queue for queue in (self.held, self._maturing) if queue is not None]
         sweep.settle()
         for queue in queues:
             queue.settle()
-        keep = rows_to_keep(
-            self.layout, store, sweep, self._forgotten_before, self._earliest_cutoff
-        )
+        keep = rows_to_keep(self.layout, store, sweep, self.forgotten_before, self._earliest_cutoff)
         self._surviving_serials = self.serials(np.flatnonzero(keep))
         self._forgotten += store.size - len(self._surviving_serials)
         numbers, codes = store.retain(keep, self.waiting.labels["id"])

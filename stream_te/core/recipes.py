@@ -12,6 +12,10 @@ from stream_te.config.spans import Window
 from stream_te.core import formulas
 from stream_te.core.formulas import NONE, RECIPE
 from stream_te.core.layout import Layout
+from stream_te.core.risk import RISK_STEP
+
+Formulas = tuple[Array, float, int, int, Array, int]
+"""For kernels: the recipes, the prior, the labels' scale, a lane's width, and risk's steps and lane."""
 
 _RULES = {
     "category": formulas.AS_USUAL,
@@ -66,20 +70,18 @@ class Recipes:
         for feature in features:
             for window in feature.windows:
                 self.subjects[self._feature(feature, window, served=True)] = (feature, window)
-        self.risks = [
-            (
-                feature,
-                [
-                    (self._counted(own.column), own.missing == "category")
-                    for own in feature.lineage()
-                ],
-                self._float_row(name),
-            )
+        risks = [
+            step
             for feature in features
             if (name := f"{feature.name}_risk") in config.output_names
+            for step in self._risk(feature, self._float_row(name))
         ]
-        """Each feature with its lineage (column, and whether missing is a category) and its row."""
         self.table = np.array(self._rows, RECIPE)
+        prior = np.nan if config.encoding.prior is None else float(config.encoding.prior)
+        self.formulas: Formulas = (
+            self.table, prior, config.labels.scale, self.layout.width,
+            np.array(risks, RISK_STEP), self.layout.risk_lane,
+        )  # fmt: skip
         detects = config.reports_alerts or "flags" in config.outputs
         self.watched = [self._watch(own) for own in features if detects and own in config.watched]
         entities = map(Field, config.events.entity_fields if self.watched else ())
@@ -105,6 +107,17 @@ class Recipes:
         others = [column - 1 for column in (*lineage, *terms) if column != own]
         _, edge = self.layout.window_lanes(self.config.population_window(window))
         return Watched(feature.name, own - 1, others, edge, int(self.table[recipe]["te"]))
+
+    def _risk(self, feature: Feature, row: int) -> list[tuple[int, ...]]:
+        lineage = feature.lineage()
+        blanks = (feature.unknown == "null", feature.missing in ("null", "-1"))
+        return [
+            (
+                *(row, self._counted(own.column), own.missing == "category", depth == 0),
+                *(blanks if depth == len(lineage) - 1 else (False, False)),
+            )
+            for depth, own in enumerate(lineage)
+        ]
 
     def _counted(self, column: Column | None) -> int:
         number = 0 if column is None else self.column(column)

@@ -7,12 +7,12 @@ import numpy as np
 from stream_te.alerts.early_warning import LoanWatch
 from stream_te.alerts.records import Alert, Warned
 from stream_te.alerts.rings import RingWatch
-from stream_te.columns.compiled import Array, scratch, with_room
+from stream_te.columns.compiled import Array, fresh, kernel, scratch, with_room
 from stream_te.columns.dictionary import Dictionary
 from stream_te.core.formulas import AS_USUAL, NONE, encode
 from stream_te.core.newest_each import NewestEach
-from stream_te.core.recipes import Recipes
-from stream_te.core.risk import POPULATION_TERMS, category_risk, population_terms
+from stream_te.core.recipes import Formulas, Recipes
+from stream_te.core.risk import RISK_TERMS, assess_risks
 from stream_te.core.spread import Spread, pessimistic
 from stream_te.core.store import HISTORY
 from stream_te.core.tape import Forget, NewRows, Order, Tape
@@ -36,6 +36,19 @@ class Values:
     alerts: list[Alert] = field(default_factory=list)
     warned: list[Warned] = field(default_factory=list)
 
+    @classmethod
+    def blank(cls, recipes: Recipes, count: int) -> "Values":
+        return cls(
+            fresh((recipes.float_height, count), np.float64),
+            fresh((len(recipes.count_rows), count), np.int32),
+            np.zeros(len(recipes.table), np.int64),
+            np.full(count, NONE, np.int32),
+        )
+
+    @property
+    def arrays(self) -> tuple[Array, Array, Array, Array]:
+        return self.floats, self.counts, self.fell_back, self.refused
+
 
 class Shard:
     def __init__(self, recipes: Recipes) -> None:
@@ -52,7 +65,7 @@ class Shard:
         ]
         self._ids, self._id_codes = Dictionary(), np.zeros(0, np.int32)
         # Rows that the ledger has forgotten but a window or a detector needs come first.
-        self._first_row = 0
+        self.first_row = 0
         categories = self.totals.categories
         self._rings = RingWatch(recipes, categories) if recipes.watched else None
         warns = recipes.watched and config.reports_alerts and not config.labels.numeric
@@ -61,7 +74,26 @@ class Shard:
     @property
     def codes(self) -> Array:
         """The categories of the ledger's rows."""
-        return self.totals.codes[self._first_row : self.totals.size]
+        return self.totals.codes[self.first_row : self.totals.size]
+
+    @property
+    def own_sources(self) -> Array:
+        """Where its columns of categories are among a batch's."""
+        return self._sources[: len(self.totals.every_column)]
+
+    @property
+    def is_simple(self) -> bool:
+        """Whether `play` and `compute_values` are all that its values take."""
+        extras = (self._layout.each, self._spreads, self._config.excluded_entities)
+        refuses = any(own.unknown == "error" for own in self.recipes.features)
+        return not (any(extras) or refuses or self._config.reports_alerts)
+
+    def watch(self, new: NewRows, tape: Tape, values: Values) -> Array | None:
+        """The flags of rows that were added and encoded by other means."""
+        if self._rings is None:
+            return None
+        self._rings.add(new, self._sources[len(self.totals.every_column) :])
+        return self._rings.see(tape, self.codes, values.floats)[0]
 
     def obey(self, order: Order) -> Values | None:
         if isinstance(order, Tape):
@@ -121,13 +153,13 @@ class Shard:
         own_tapes = {}
         for newest in self._newest:
             ops, ends = own_tapes[newest.column + 1] = newest.ops(
-                tape.slots, tape.slot_ends, self._first_row, totals.codes, totals.categories.size,
+                tape.slots, tape.slot_ends, self.first_row, totals.codes, totals.categories.size,
                 self._id_codes, self._ids,
             )  # fmt: skip
             terms = self.recipes.own_evidence[newest.column + 1]
             columns = np.array([newest.column, *(term - 1 for term, _ in terms)])
             play(
-                ops, ends, tape.rows + self._first_row, totals.codes, columns, totals.words,
+                ops, ends, tape.rows + self.first_row, totals.codes, columns, totals.words,
                 shared, totals.words.shape[1], read, missing,
             )  # fmt: skip
         moments = []
@@ -143,7 +175,7 @@ class Shard:
         return read, missing, moments
 
     def forget(self, order: Forget) -> None:
-        forgotten = np.concatenate([np.ones(self._first_row, bool), ~order.keep])
+        forgotten = np.concatenate([np.ones(self.first_row, bool), ~order.keep])
         held = np.zeros(len(forgotten), bool)
         for newest in self._newest:
             held[newest.rows_to_keep(forgotten)] = True
@@ -152,7 +184,7 @@ class Shard:
             remembered = np.logical_or.reduce([watch.remembered() for watch in watches])
             held[self._last_holders(remembered, forgotten)] = True
         rows = np.concatenate([np.flatnonzero(held), np.flatnonzero(~forgotten)])
-        self._first_row = int(np.count_nonzero(held))
+        self.first_row = int(np.count_nonzero(held))
         if self._newest:
             numbers = np.full(len(forgotten), -1, np.int32)
             numbers[rows] = np.arange(len(rows))
@@ -180,38 +212,21 @@ class Shard:
 
 def apply_recipes(recipes: Recipes, read: Array, missing: Array, served: Array) -> Values:
     """The values for totals `read[column, word, query]`, however those were counted."""
-    config, count = recipes.config, len(served)
-    values = Values(
-        np.empty((recipes.float_height, count)),
-        np.empty((len(recipes.count_rows), count), np.int32),
-        np.zeros(len(recipes.table), np.int64),
-        np.full(count, NONE, np.int32),
-    )
-    prior = np.nan if config.encoding.prior is None else float(config.encoding.prior)
-    encode(
-        recipes.table, read, missing, served, prior, config.labels.scale, recipes.layout.width,
-        values.floats, values.counts, values.fell_back, values.refused,
-    )  # fmt: skip
-    if recipes.risks:
-        _apply_risk(recipes, read, missing, values.floats)
+    values = Values.blank(recipes, len(served))
+    terms = scratch("risk_terms", (RISK_TERMS, len(served)), np.float64)
+    compute_values(recipes.formulas, read, missing, served, terms, *values.arrays)
     return values
 
 
-def _apply_risk(recipes: Recipes, read: Array, missing: Array, floats: Array) -> None:
-    lane, count = recipes.layout.risk_lane, floats.shape[1]
-    terms = scratch("risk_terms", (POPULATION_TERMS, count), np.float64)
-    prior = scratch("risk_prior", (2, count), np.float64)
-    population_terms(read[0], lane, terms)
-    for feature, columns, row in recipes.risks:
-        prior.fill(1.0)
-        for column, pooled in columns:
-            words = read[column] if pooled else read[column] * ~missing[column]
-            category_risk(words, lane, terms, prior[0], prior[1], floats[row])
-        if feature.unknown == "null":
-            unseen = read[column, 0] + read[column, lane] == read[column, lane + 3]
-            floats[row, unseen & (pooled | ~missing[column])] = np.nan
-        if feature.missing in ("null", "-1"):
-            floats[row, missing[column]] = np.nan
+@kernel
+def compute_values(
+    formulas: Formulas, read: Array, missing: Array, served: Array, terms: Array,
+    floats: Array, counts: Array, fell_back: Array, refused: Array,
+) -> None:  # fmt: skip
+    table, prior, scale, width, risks, risk_lane = formulas
+    encode(table, read, missing, served, prior, scale, width, floats, counts, fell_back, refused)
+    if len(risks):
+        assess_risks(risks, read, missing, risk_lane, terms, floats)
 
 
 def apply_pessimism(

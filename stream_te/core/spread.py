@@ -8,7 +8,7 @@ The sums are in fixed point, so that they do not depend on the order of the chan
 import numpy as np
 
 from stream_te.columns.compiled import Array, inlined, kernel, with_room
-from stream_te.core.layout import window_tally
+from stream_te.core.layout import NO_LANE, window_tally
 
 _FRACTION = 2.0**36
 _MOMENTS = 6
@@ -49,8 +49,10 @@ def pessimistic(moments: Array, mean: Array, bounds: tuple[float, float]) -> Arr
 
 
 @inlined
-def _add(sums: Array, sign: int, words: Array, smoothing: float, least: int, scale: int) -> None:
-    n, s = window_tally(words, 0, -1, len(words))
+def _add(
+    sums: Array, sign: int, words: Array, code: int, smoothing: float, least: int, scale: int
+) -> None:
+    n, s = window_tally(words.T, code, 0, NO_LANE, words.shape[1])
     if n == 0:
         return
     a, b = (s / scale / (n + smoothing), n / (n + smoothing)) if n >= least else (0.0, 0.0)
@@ -72,9 +74,9 @@ def _follow(
             done += 1
             lane, code = op.word // width, codes[op.row, column]
             if (lane == plus or lane == minus) and code != skipped:
-                _add(sums, -1, words[code], smoothing, least, scale)
+                _add(sums, -1, words, code, smoothing, least, scale)
                 words[code, op.word % width] += op.delta if lane == plus else -op.delta
-                _add(sums, 1, words[code], smoothing, least, scale)
+                _add(sums, 1, words, code, smoothing, least, scale)
         if query < len(ends):
             for index in range(_MOMENTS):
                 moments[query, index] = sums[index, 0] + sums[index, 1] / _FRACTION

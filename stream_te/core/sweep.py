@@ -36,7 +36,7 @@ _STATE = np.dtype(
 )
 # Before query number `due`, a label takes its value or, with no `known`, a row stops hiding.
 _REVEAL = np.dtype([(name, "i8") for name in ("due", "row", "known", "value")])
-_NOTHING_TO_REVEAL = np.zeros(0, _REVEAL)
+NOTHING_TO_REVEAL = np.zeros(0, _REVEAL)
 _QUERIES_PER_TAPE = 16_000
 _MOST_OPS = 1 << 19
 
@@ -64,6 +64,12 @@ class Sweep:
     def has_reveals(self) -> bool:
         return bool(self._reveals)
 
+    @property
+    def state(self) -> tuple[Array, ...]:
+        """What `fill_tape` needs of this sweep."""
+        timelines = (self.known.times, self.known.rows, self.applied.times, self.applied.rows)
+        return self._state, self._edges, self._totals, *timelines
+
     def reveal(
         self, due: Array | int, rows: Array, known: Array | int, values: Array | int
     ) -> None:
@@ -81,7 +87,7 @@ class Sweep:
         """The tapes that answer `rows`, in that order. Use them all before adding anything."""
         self.settle()
         store, known, applied = self._store, self.known, self.applied
-        reveals = _NOTHING_TO_REVEAL
+        reveals = NOTHING_TO_REVEAL
         if self._reveals:
             reveals = np.concatenate(self._reveals)
             reveals = reveals[np.argsort(reveals["due"], kind="stable")]
@@ -92,7 +98,7 @@ class Sweep:
             ops, slots = np.empty(room, OP), np.empty(room if self._layout.each else 0, SLOT)
             ends = np.empty((2, len(wanted)), np.int64)
             population = np.empty((len(wanted), len(self._totals)), np.int64)
-            count, revealed, used, slots_used = _sweep(
+            count, revealed, used, slots_used = fill_tape(
                 self._state, self._edges, self._totals, wanted, done, reveals, revealed, resumed,
                 known.times[: known.size], known.rows, applied.times[: applied.size], applied.rows,
                 store.records, store.links, store.details, store.ids.data, store.ids.offsets,
@@ -166,7 +172,7 @@ def _count(
 
 
 @kernel
-def _sweep(
+def fill_tape(
     state: Array, edges: Array, totals: Array, times: Array, first_query: int,
     reveals: Array, revealed: int, resumed: bool,
     known_times: Array, known_rows: Array, applied_times: Array, applied_rows: Array,

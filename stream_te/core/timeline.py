@@ -16,7 +16,7 @@ class Timeline:
 
     def __init__(self, store: Store, *, by_id: bool = False, stable: bool = False) -> None:
         self._store = store
-        self._by_id, self._stable = by_id, stable
+        self.by_id, self._stable = by_id, stable
         self.times = np.zeros(0, np.int64)
         self.rows = np.zeros(0, np.int32)
         self.start = self.size = self.end = 0
@@ -43,15 +43,15 @@ class Timeline:
             return NO_ROWS
         store = self._store
         ids = (store.details, store.ids.data, store.ids.offsets)
-        if _in_order(
-            self.times, self.rows, max(self.size, self.start + 1), self.end, self._by_id, *ids
+        if in_order(
+            self.times, self.rows, max(self.size, self.start + 1), self.end, self.by_id, *ids
         ):
             self.size = self.end
             return NO_ROWS
         times, rows = self.times[self.size : self.end], self.rows[self.size : self.end]
         order = np.argsort(times, stable=self._stable)
         ordered = times[order]
-        if self._by_id and (ordered[1:] == ordered[:-1]).any():
+        if self.by_id and (ordered[1:] == ordered[:-1]).any():
             keys = pl.DataFrame({"time": times, "id": store.ids_of(rows).to_series()})
             order = keys.select(pl.arg_sort_by("time", "id")).to_series().to_numpy()
         if self.start == self.size:
@@ -60,7 +60,7 @@ class Timeline:
         places = np.empty(len(order), np.int64)
         _merge(
             self.times, self.rows, self.start, self.size, ordered, rows[order], places,
-            self._by_id, *ids,
+            self.by_id, *ids,
         )  # fmt: skip
         self.size = self.end
         return places
@@ -84,7 +84,7 @@ class Timeline:
 
 
 @kernel
-def _in_order(
+def in_order(
     times: Array, rows: Array, start: int, end: int,
     by_id: bool, details: Array, ids: Array, offsets: Array,
 ) -> bool:  # fmt: skip

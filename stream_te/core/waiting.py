@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream_te.columns.batches import NO_TIME
+from stream_te.columns.batches import NEVER, NO_TIME
 from stream_te.columns.compiled import Array
 from stream_te.core.admission import LABEL, NO_APPLICATION
 
@@ -14,6 +14,16 @@ class WaitingRoom:
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    @property
+    def patient_through(self) -> int:
+        """How far applications can move on before `expire` has anything to do."""
+        if not len(self):
+            return NEVER
+        since = self.labels["since"]
+        if (since == NO_TIME).any() or (self.labels["verdict"] != NO_APPLICATION).any():
+            return NO_TIME
+        return int(since.min()) + self._patience
 
     def add(self, labels: Array) -> None:
         self.labels = np.concatenate([self.labels, labels])

@@ -1,9 +1,12 @@
 """The shards' values, joined into answers."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from itertools import accumulate
+from math import isnan
+from operator import add, itemgetter
 from typing import Any
 
 import numpy as np
@@ -44,11 +47,6 @@ def _flags(values: Sequence[Values]) -> Array:
     return reduce(np.bitwise_or, [part.flags for part in values if part.flags is not None])
 
 
-def _with_nulls(floats: Array) -> Any:
-    nulls = np.isnan(floats)
-    return (np.where(nulls, np.array(None), floats) if nulls.any() else floats).tolist()
-
-
 class Assembler:
     def __init__(self, config: Config, shards: Sequence[Recipes]) -> None:
         self._shards, self._events = shards, config.events
@@ -67,12 +65,17 @@ class Assembler:
         if self._has_flags:
             self.schema["flags"] = WORDS
         self.names = [self._events.id_field, self._events.time, *self.schema]
+        heights = (height for own in shards for height in (own.float_height, len(own.count_rows)))
+        starts = list(accumulate(heights, initial=0))
+        order = [starts[2 * shard + is_count] + row for _, shard, is_count, row in self._places]
+        self._arrange = itemgetter(*[-3, -2, *order] + [-1] * self._has_flags)
 
     def frame(self, values: Sequence[Values]) -> pl.DataFrame:
         """The outputs of every query."""
         blocks = [(part.floats, part.counts) for part in values]
+        nulls = [np.isnan(part.floats).any() for part in values]
         columns = [
-            pl.Series(name, blocks[shard][is_count][row], nan_to_null=True)
+            pl.Series(name, blocks[shard][is_count][row], nan_to_null=bool(nulls[shard]))
             for name, shard, is_count, row in self._places
         ]
         if self._has_flags:
@@ -97,18 +100,18 @@ class Assembler:
         self, questions: Questions, values: Sequence[Values], queries: Array
     ) -> list[dict[str, Any]]:
         """`answers` as their JSON messages read. For a few, this is quicker than a frame."""
-        blocks = [
-            (_with_nulls(part.floats[:, queries]), part.counts[:, queries].tolist())
-            for part in values
-        ]
-        columns: list[Iterable[Any]] = [
-            questions.ids.take(queries).to_list(),
-            map(iso, questions.times[queries].tolist()),
-            *(blocks[shard][is_count][row] for _, shard, is_count, row in self._places),
-        ]
-        if self._has_flags:
-            columns.append(map(flag_names, _flags(values)[queries].tolist()))
-        return [dict(zip(self.names, row, strict=True)) for row in zip(*columns, strict=True)]
+        blocks = [block[:, queries].T.tolist() for p in values for block in (p.floats, p.counts)]
+        ids, times = questions.ids.take(queries).to_list(), questions.times[queries].tolist()
+        flags = _flags(values)[queries].tolist() if self._has_flags else [0] * len(ids)
+        numbers = (reduce(add, parts) for parts in zip(*blocks, strict=True))
+        return list(map(self.record, ids, times, flags, numbers))
+
+    def record(self, name: str, time: int, flags: int, numbers: list[Any]) -> dict[str, Any]:
+        """One answer. `numbers` has each shard's floats and then its counts."""
+        if isnan(sum(numbers)):
+            numbers = [None if isnan(number) else number for number in numbers]
+        cells = self._arrange([*numbers, name, iso(time), flag_names(flags) if flags else []])
+        return dict(zip(self.names, cells))  # noqa: B905
 
     def alerts(self, values: Sequence[Values]) -> pl.DataFrame:
         """The opening and closing records to publish. See `Config.reporting_alerts`."""

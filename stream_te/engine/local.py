@@ -10,6 +10,7 @@ import polars as pl
 from stream_te.columns.batches import NEVER, Applications, Labels
 from stream_te.columns.compiled import Array
 from stream_te.config import Config
+from stream_te.core.express import Express
 from stream_te.core.ledger import Admitted
 from stream_te.core.recipes import share_out
 from stream_te.core.shard import Shard, Values
@@ -17,8 +18,9 @@ from stream_te.engine.assembly import Assembler, Questions
 from stream_te.engine.intake import Intake, LabelNews
 from stream_te.engine.verdicts import label_record
 from stream_te.errors import Reject
-from stream_te.formats.decoder import Decoder, clock
-from stream_te.formats.tables import Table
+from stream_te.formats.decoder import Decoder, application_names, clock
+from stream_te.formats.single import SingleDecoder
+from stream_te.formats.tables import Table, ValueTable
 
 
 @dataclass(slots=True)
@@ -43,14 +45,40 @@ class LocalJob:
         self.ledger = self.intake.ledger
         (recipes,) = share_out(config, 1)
         self._shard, self._assembler = Shard(recipes), Assembler(config, [recipes])
+        self._single, self._express = SingleDecoder(config), Express(self.ledger, self._shard)
         self._labels_seen = 0
         self.rejects: list[Reject] = []
         self.alerts: list[pl.DataFrame] = []
         self.warnings: list[pl.DataFrame] = []
 
+    def answer_if_ordinary(self, record: dict[str, Any]) -> dict[str, Any] | None:
+        """A quicker way to add and release one application. None means that nothing was done."""
+        if not self._express.takes_applications:
+            return None
+        batch = self._single.application(record, clock()) or self._decoded(record)
+        if batch is None or (values := self._express.answer(batch)) is None:
+            return None
+        intake, time = self.intake, self.ledger.newest_answered
+        intake.newest_application = max(intake.newest_application, time)
+        intake.counts["applications"] += 1
+        intake.counts["answers"] += 1
+        numbers = values.floats.ravel().tolist() + values.counts.ravel().tolist()
+        flags = 0 if values.flags is None else values.flags.item()
+        return self._assembler.record(batch.ids[0], time, flags, numbers)
+
+    def learn_if_ordinary(self, record: dict[str, Any]) -> bool:
+        """A quicker way to add one label. False means that nothing was done."""
+        batch = self._single.label(record, clock())
+        if batch is None or not self._express.learn(batch):
+            return False
+        self._labels_seen += 1
+        self.intake.counts["labels"] += 1
+        return True
+
     def add_applications(
         self, table: Table, *, history: bool = False
     ) -> tuple[Applications, Admitted]:
+        self._express.interrupt()
         batch, news = self._decoder.applications(table, clock()), LabelNews()
         admitted = self.intake.add_applications(batch, table.faults, news, history=history)
         self._shard.add(admitted.new)
@@ -59,6 +87,7 @@ class LocalJob:
         return batch, admitted
 
     def add_labels(self, table: Table) -> Labels:
+        self._express.interrupt()
         batch, news = self._decoder.labels(table, clock()), LabelNews()
         first, self._labels_seen = self._labels_seen, self._labels_seen + table.height
         self.intake.counts["pending_labels"] += table.height - len(batch.usable) - len(table.faults)
@@ -112,6 +141,11 @@ class LocalJob:
     def take_warnings(self) -> pl.DataFrame:
         frames, self.warnings = self.warnings, []
         return pl.concat([self._assembler.warnings([], self.ledger.store.ids_of), *frames])
+
+    def _decoded(self, record: dict[str, Any]) -> Applications | None:
+        table = ValueTable.of_records([record], application_names(self._config))
+        batch = self._decoder.applications(table, clock())
+        return None if table.faults else batch
 
     def _reject_rows(self, source: str, table: Table) -> None:
         for position, fault in sorted(table.faults.items()):

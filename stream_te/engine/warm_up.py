@@ -8,7 +8,8 @@ from stream_te.formats.tables import ValueTable
 from stream_te.formats.times import iso
 
 
-def warm_up(config: Config) -> None:
+def warm_up(config: Config, *, singly: bool = False) -> None:
+    """`singly` adds the kernels for one event at a time."""
     job, events, count = LocalJob(config), config.events, 100
     days = [iso((count - number) * DAY + 1) for number in range(count)]
     columns = {name: ["1"] * count for name in (*application_names(config), *label_names(config))}
@@ -18,3 +19,8 @@ def warm_up(config: Config) -> None:
     job.add_applications(ValueTable(columns, count))
     job.add_labels(ValueTable(columns, count))
     job.records(job.release())
+    if singly:
+        later = dict.fromkeys((events.time, events.label_time_field), iso(2 * count * DAY + 1))
+        record = dict.fromkeys(columns, "1") | later
+        job.answer_if_ordinary(record)
+        job.learn_if_ordinary(record)

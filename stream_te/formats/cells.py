@@ -1,9 +1,9 @@
 """Typed values as text, so that a value reads the same from any file, table or message."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from datetime import date, time
+from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any
 from uuid import UUID
@@ -18,6 +18,7 @@ from stream_te.formats.faults import Fault, Faults
 EXACT_IN_A_FLOAT = 2.0**53
 _EXACT_IN_32_BITS = 2.0**24
 _NULL_TYPES = ("NoneType", "NAType", "NaTType", "UnsetType")
+_COMMONEST: dict[type, Callable[[Any], str]] = {int: str, datetime: datetime.isoformat}
 
 
 def cell_text(value: object) -> str:
@@ -26,6 +27,8 @@ def cell_text(value: object) -> str:
     >>> [cell_text(value) for value in (42, 42.0, "042", None, True, 0.5)]
     ['42', '42', '042', '', 'true', '0.5']
     """
+    if spell := _COMMONEST.get(type(value)):
+        return spell(value)
     if isinstance(value, str):
         value.encode()  # refuses half a surrogate pair
         return str.__str__(value)
@@ -84,6 +87,8 @@ def float_strings(series: pl.Series, exact_below: float) -> pl.Series:
 def series_strings(series: pl.Series) -> pl.Series:
     """The column-wise twin of `cell_text`."""
     dtype, name = series.dtype, series.name
+    if dtype == pl.String:
+        return series
     if dtype.is_float():
         return float_strings(series, EXACT_IN_A_FLOAT if dtype == pl.Float64 else _EXACT_IN_32_BITS)
     if dtype.is_nested() or dtype == pl.Duration or isinstance(dtype, pl.BaseExtension):

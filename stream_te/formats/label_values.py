@@ -32,7 +32,11 @@ class LabelValues:
         self._lists = dict.fromkeys(NOT_AVAILABLE, "pending") | lists
         self._words = Dictionary()
         self._words.codes(Text.of(list(self._lists)))
-        self._values = np.array([*(_MEANINGS[name] for name in self._lists.values()), ABSENT])
+        self._values = np.array([*map(self.listed, self._lists), ABSENT])
+
+    def listed(self, word: str) -> int:
+        """The value of a word that is spelled already; ABSENT if it is pending or in no list."""
+        return _MEANINGS[self._lists.get(word, "pending")]
 
     def read(self, cells: Text, faults: Faults) -> Array:
         """1 or 0, or an amount in fixed point; VOID; and ABSENT if pending or at fault."""

@@ -1,5 +1,6 @@
 """A file or a table in memory, opened and ready to be read in chunks."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -35,17 +36,15 @@ class Source:
 
     def __post_init__(self) -> None:
         self.schema = self.frame.collect_schema()
+        self._places: dict[tuple[bool, str], list[int]] = defaultdict(list)
+        for place, header in enumerate(self.headers or self.schema.names()):
+            self._places[True, header].append(place)
+            self._places[False, loosely(header)].append(place)
 
     def find(self, name: str) -> pl.Expr | None:
         """The column of this name, in any case if not as written, or at this dotted path."""
-        columns = list(zip(self.headers or self.schema.names(), self.schema.names(), strict=True))
-        found = [own for header, own in columns if header == name] or [
-            own for header, own in columns if loosely(header) == loosely(name)
-        ]
-        if len(found) > 1:
-            raise InputError(f"{self.name} has {len(found)} columns named {name!r}; keep one")
-        if found:
-            return pl.nth(self.schema.names().index(found[0])).alias(name)
+        if (place := self._place(name)) is not None:
+            return pl.nth(place).alias(name)
         head, *rest = name.split(".")
         if not rest or head not in self.schema:
             return None
@@ -59,7 +58,7 @@ class Source:
     def require(self, names: Mapping[str, str]) -> None:
         """Raise unless each name is a column. The values say which setting asks for it."""
         for name, setting in names.items():
-            if self.find(name) is None:
+            if self._place(name) is None and self.find(name) is None:
                 hint = suggestion(name, self.headers or self.schema.names())
                 raise InputError(f"{self.name} has no column {name!r} ({setting}): {hint}")
 
@@ -68,20 +67,28 @@ class Source:
         columns = map(self.find, dict.fromkeys(names))
         return self.frame.lazy().select(column for column in columns if column is not None)
 
+    def collect(self, names: Iterable[str]) -> pl.DataFrame:
+        """`select`, carried out. Planning a query takes longer than encoding a small table."""
+        places = {name: self._place(name) for name in names}
+        if isinstance(self.frame, pl.LazyFrame) or any("." in name for name in places):
+            return self.select(places).collect()
+        column = self.frame.to_series
+        return pl.DataFrame({name: column(at) for name, at in places.items() if at is not None})
+
     def carried(self, names: Iterable[str]) -> pl.DataFrame:
         """Columns to copy to an output. Text that is all numbers or booleans becomes so."""
-        frame = self.select(names).collect()
+        frame = self.collect(names)
         return frame if self.typed else pl.DataFrame(list(map(_as_numbers, frame)))
 
     def tables(self, names: Iterable[str]) -> Iterator[tuple[int, FrameTable]]:
         """Chunks of the named columns, each with the position of its first row."""
-        selected, start = self.select(names), 0
+        start = 0
         positions = np.sort(np.fromiter(self.faults, np.int64))
         try:
             chunks = (
-                selected.collect().iter_slices(_CHUNK_ROWS)
+                self.collect(names).iter_slices(_CHUNK_ROWS)
                 if isinstance(self.frame, pl.DataFrame) or self.height <= _CHUNK_ROWS
-                else selected.collect_batches(chunk_size=_CHUNK_ROWS)
+                else self.select(names).collect_batches(chunk_size=_CHUNK_ROWS)
             )
             for chunk in chunks:
                 inside = positions[slice(*positions.searchsorted([start, start + chunk.height]))]
@@ -94,6 +101,12 @@ class Source:
     def reject(self, position: int, fault: Fault, record: Any = None) -> Reject:
         row = position + 1 if self.row_numbers is None else int(self.row_numbers[position])
         return Reject(self.name, row, *fault, record)
+
+    def _place(self, name: str) -> int | None:
+        found = self._places.get((True, name)) or self._places.get((False, loosely(name)), [])
+        if len(found) > 1:
+            raise InputError(f"{self.name} has {len(found)} columns named {name!r}; keep one")
+        return found[0] if found else None
 
 
 def _as_numbers(column: pl.Series) -> pl.Series:

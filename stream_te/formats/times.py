@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
@@ -28,6 +29,7 @@ from stream_te.formats.time_scanner import (
 ISO_FORMAT = "%Y-%m-%dT%H:%M:%S%.fZ"
 _MICROS_IN = {"epoch_s": SECOND, "epoch_ms": 1000, "epoch_us": 1}
 _EXCEL_DAY_OF_1970 = 25_569
+_HOUR = 3600 * SECOND
 _YEAR = 365.2425 * DAY
 _EARLIEST, _FURTHEST = int(-970 * _YEAR), 2.0**60
 _CHINESE = {
@@ -77,6 +79,7 @@ class TimeReader:
         self._setting = "events.label_time_format" if of_labels else "events.time_format"
         self._format = (events.label_time_format if of_labels else None) or events.time_format
         self._order: int | None = None if whole_file else 0
+        self._offset_in = lru_cache(maxsize=256)(self._offset_in_hour)
 
     def read(
         self, cells: Text | pl.Series, now: int, faults: Faults, wanted: Array | None = None
@@ -118,6 +121,27 @@ class TimeReader:
         known[periods] = following - 1
         return times, known
 
+    def plain(self, cell: str, kind: int, time: int, now: int) -> int | None:
+        """The instant of one scanned cell, if `read` would have nothing more to say of it."""
+        if self._format:
+            unit = _MICROS_IN.get(self._format)
+            if not (unit and cell.isascii() and cell.isdigit() and len(cell) < 16):
+                return None
+            time = int(cell) * unit
+        elif kind != ZONED:
+            offset = self._offset_in(time // _HOUR) if kind == LOCAL and time % DAY else None
+            if offset is None:
+                return None
+            time -= offset
+        return time if time <= now + self._events.max_clock_skew else None
+
+    def _offset_in_hour(self, hour: int) -> int | None:
+        """How far the zone is ahead of UTC, unless that changes within this local hour."""
+        ends = np.array([hour * _HOUR + 1, (hour + 1) * _HOUR - 1])
+        instants = self._in_zone(ends)
+        first, last = (ends - instants).tolist()
+        return first if first == last and NO_TIME not in instants else None
+
     def _parse(self, text: Text, now: int) -> tuple[Array, Array, int]:
         kinds, times, seen = _scan(text, self._order or 0, now)
         if self._format:
@@ -152,7 +176,7 @@ class TimeReader:
         midnight = times % DAY == 0
         if midnight.any():
             first = convert(times[midnight], "earlier")
-            after_gap = convert(times[midnight] + 3600 * SECOND, "earlier")
+            after_gap = convert(times[midnight] + _HOUR, "earlier")
             instants[midnight] = np.where(first == NO_TIME, after_gap, first)
         return instants
 
@@ -214,10 +238,13 @@ def _settle_order(columns: Iterable[Text], now: int) -> int:
 
 def _typed(series: pl.Series) -> tuple[Array, Array, int]:
     kind = ZONED if getattr(series.dtype, "time_zone", None) else LOCAL
-    times = series.dt.epoch("us").fill_null(NO_TIME).to_numpy(writable=True)
+    times = series.to_numpy().astype("M8[us]").view(np.int64)
+    kinds = np.full(len(times), kind, np.uint8)
     if not series.null_count():
-        return np.full(len(times), kind, np.uint8), times, kind
-    return np.where(times == NO_TIME, BLANK, kind).astype(np.uint8), times, kind | BLANK
+        return kinds, times, kind
+    blank = series.is_null().to_numpy()
+    kinds[blank], times[blank] = BLANK, NO_TIME
+    return kinds, times, kind | BLANK
 
 
 def _with_format(text: Text, pattern: str) -> tuple[int, Array]:

@@ -57,8 +57,8 @@ def explain(folder: Path, application_id: str) -> Explanation:
             f"{wanted!r} applied at {iso(time)}, and retention has left enough to reproduce "
             f"answers from {iso(deleted.reproducible_from)} on"
         )
-    last = np.array([len(tape.rows) - 1])
-    (served,) = assembler.records(Questions.of(ledger, tape), [values], last)
+    final = np.array([len(tape.rows) - 1])
+    (served,) = assembler.records(Questions.of(ledger, tape), [values], final)
     evidence = _Evidence(config, ledger, pl.concat(categories), int(tape.rows[-1]))
     refusal = assembler.refusals([values]).get(len(tape.rows) - 1)
     return {
