@@ -45,7 +45,14 @@ def in_time_order(table):
             strict=True,
         )
     ]
-    return pl.concat(parts).sort("time", maintain_order=True).drop("time").rows()
+    return pl.concat(parts).sort("time", maintain_order=True).drop("time")
+
+
+def send(rig, events):
+    for part in events.iter_slices(500_000):
+        for role, key, value in part.iter_rows():
+            rig.producer.produce(rig.topics[role], value, key)
+        rig.producer.flush()
 
 
 def answers(rig):
@@ -67,9 +74,7 @@ def throughput(broker, options):
         : options.variants + 1
     ]:
         with new_rig(broker, settings) as rig:
-            for role, key, value in events:
-                rig.producer.produce(rig.topics[role], value, key)
-            rig.producer.flush()
+            send(rig, events)
             command = [
                 *COMMAND,
                 "run",
@@ -88,9 +93,7 @@ def throughput(broker, options):
             report(name, seconds, ours, len(events), "events")
     for peer in options.peers:
         with new_rig(broker, workload.settings(), 1) as rig:
-            for _, _, value in events:
-                rig.producer.produce(rig.topics["applications"], value, "all")
-            rig.producer.flush()
+            send(rig, events.with_columns(role=pl.lit("applications"), id=pl.lit("all")))
             rig.partitions = PARTITIONS
             rig.create("encodings")
             python = options.quix_python if peer == "quix" else sys.executable
@@ -134,7 +137,7 @@ def delays(rig, events, rate):
 
 def latency(broker, options):
     rate = 10_000
-    events = in_time_order(workload.loans(rate * options.seconds // 2))
+    events = in_time_order(workload.loans(rate * options.seconds // 2)).rows()
     print(f"{rate:,} events/s for {options.seconds} s, less the first fifth; milliseconds")
     for name in [
         "relay",

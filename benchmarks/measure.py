@@ -1,7 +1,7 @@
 """Timing and reporting, shared by the benchmarks."""
 
-import os
 import subprocess
+import sys
 import time
 
 from benchmarks.workload import VALUES
@@ -19,12 +19,16 @@ def timed(work, repeats=1):
 
 
 def process(*command, **options):
-    """Run a command to its end, and return its peak memory in bytes."""
-    child = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, **options)
-    _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        raise SystemExit(f"{command} failed")
-    return usage.ru_maxrss * 1024
+    subprocess.run(list(map(str, command)), stdout=subprocess.DEVNULL, check=True, **options)
+
+
+def peak_memory(*command):
+    """Run a command, and return its peak in bytes. A child's starts from its parent's."""
+    launcher = (
+        "import resource, subprocess as s, sys; s.run(sys.argv[1:], stdout=s.DEVNULL, check=True);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    return 1024 * int(subprocess.check_output([sys.executable, "-c", launcher, *map(str, command)]))
 
 
 def require_equal(peer, theirs, ours):

@@ -1,19 +1,9 @@
-"""Every door on awkward shapes of input: python -m benchmarks.shapes [--rows N ...]
-
-Each figure is microseconds a row, so it should not grow with the rows.
-"""
-
-import argparse
-import tempfile
-from functools import partial
-from pathlib import Path
+"""Awkward shapes of the workload, and options that cost more, for `benchmarks.doors`."""
 
 import polars as pl
 
-import stream_te
-from benchmarks.measure import process, timed
-from benchmarks.workload import FEATURES, loans, settings, split
-from tests.files import COMMAND, merged, toml
+from benchmarks.workload import FEATURES, loans, settings
+from tests.files import merged
 
 EVERY = pl.col(FEATURES)
 
@@ -56,56 +46,8 @@ OPTIONS = {
 }
 
 
-def through_encoder(table, config):
-    encoder, (applications, labels) = stream_te.Encoder(config), split(table)
-    encoder.learn(labels)
-    return encoder.encode(applications)
-
-
-def through_command(table, config, name):
-    with tempfile.TemporaryDirectory() as scratch:
-        source, out, file = (Path(scratch, own) for own in (name, f"out.{name}", "te.toml"))
-        (table.write_csv if name.endswith("csv") else table.write_parquet)(source)
-        file.write_text(toml(config))
-        return timed(lambda: process(*COMMAND, "backfill", source, "--config", file, "--out", out))[
-            0
-        ]
-
-
-DOORS = {
-    "Polars": lambda table, config: timed(partial(stream_te.backfill, table, config=config))[0],
-    "pandas": lambda table, config: timed(
-        partial(stream_te.backfill, table.to_pandas(), config=config)
-    )[0],
-    "Encoder": lambda table, config: timed(partial(through_encoder, table, config))[0],
-    "Parquet": partial(through_command, name="in.parquet"),
-    "CSV": partial(through_command, name="in.csv"),
-}
-
-
-def main(sizes, doors, only, outputs):
-    DOORS["Polars"](loans(30_000), settings(None))
-    print(f"{'':30}", *(f"{door:>9}" for door in doors))
-    for name in only or [*SHAPES, *OPTIONS]:
-        for rows in sizes:
-            table = SHAPES.get(name, SHAPES["plain"])(loans(rows))
-            config = merged(
-                settings(outputs, [c for c in table.columns if c[1:].isdigit()]),
-                **OPTIONS.get(name, {}),
-            )
-            DOORS["Polars"](table[:1000], config)
-            print(
-                f"{name:19} {rows:>10,}",
-                *(f"{1e6 * DOORS[door](table, config) / rows:9.2f}" for door in doors),
-                flush=True,
-            )
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, nargs="*", default=[1000, 1_000_000])
-    parser.add_argument("--doors", nargs="*", choices=DOORS, default=list(DOORS))
-    parser.add_argument("--only", nargs="*", choices=[*SHAPES, *OPTIONS])
-    parser.add_argument("--outputs", nargs="*", help="default: the default outputs")
-    options = parser.parse_args()
-    main(options.rows, options.doors, options.only, options.outputs)
+def case(name, rows, outputs=None):
+    """A table of this shape or for this option, and its settings."""
+    table = SHAPES.get(name, SHAPES["plain"])(loans(rows))
+    features = [column for column in table.columns if column[1:].isdigit()]
+    return table, merged(settings(outputs, features), **OPTIONS.get(name, {}))

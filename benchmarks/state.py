@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks import workload
-from benchmarks.kafka import in_time_order, new_rig
+from benchmarks.kafka import in_time_order, new_rig, send
 from benchmarks.kafka_peers import consumer_of
 from benchmarks.measure import process, timed
 from stream_te.formats.writers import with_iso_times
@@ -106,9 +106,7 @@ def flat(broker, _):
     with new_rig(broker, settings, 1) as rig:
         job = rig.start().ready()
         for number, part in enumerate(table.iter_slices(per_window), 1):
-            for role, key, value in in_time_order(part):
-                rig.producer.produce(rig.topics[role], value, key)
-            rig.producer.flush()
+            send(rig, in_time_order(part))
             until(lambda: job.metrics()["answers_total"] == number * per_window)  # noqa: B023
             rows = job.metrics()["state_applications"]
             print(

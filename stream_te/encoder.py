@@ -12,6 +12,7 @@ from stream_te.config import Config, ConfigSource
 from stream_te.core.admission import CONFLICT, REPEAT
 from stream_te.core.ledger import Admitted
 from stream_te.engine.local import Answered, LocalJob
+from stream_te.engine.shortcut import Shortcut
 from stream_te.engine.warm_up import warm_up
 from stream_te.errors import BadRecordError, ConfigError, Reject
 from stream_te.formats.decoder import application_names, label_names
@@ -57,6 +58,7 @@ class Encoder:
         self.config = config = config.reporting_alerts() if alerts else config
         self.on_reject = on_reject
         self._job = LocalJob(config)
+        self._shortcut = Shortcut(self._job)
         warm_up(config, singly=True)
         self._names = {"applications": application_names(config), "labels": label_names(config)}
 
@@ -78,7 +80,7 @@ class Encoder:
         A batch's answers are in its order, less repeats and rejects. For one mapping that is a
         repeat or a reject, the answer is None.
         """
-        if type(applications) is dict and (answer := self._job.answer_if_ordinary(applications)):
+        if type(applications) is dict and (answer := self._shortcut.answer(applications)):
             return answer
         applications = _as_mapping(applications)
         job, table = self._job, self._table(applications, "applications")
@@ -104,7 +106,7 @@ class Encoder:
 
     def learn(self, labels: Any) -> None:
         """Take in one label or a batch. One that is ahead of its application waits for it."""
-        if type(labels) is dict and self._job.learn_if_ordinary(labels):
+        if type(labels) is dict and self._shortcut.learn(labels):
             return
         self._job.add_labels(self._table(labels, "labels"))
         self._job.expire_labels()
@@ -134,6 +136,8 @@ class Encoder:
         return with_iso_times(take()).to_dicts() if gathered else []
 
     def _table(self, given: Any, role: str) -> Table:
+        """Every batch starts here."""
+        self._shortcut.interrupt()
         names, given = self._names[role], _as_mapping(given)
         if isinstance(given, Mapping):
             return ValueTable.of_records([given], names)

@@ -1,5 +1,7 @@
 """A lone mapping may take a quicker way than a list of one, and must come out the same."""
 
+import copy
+import pickle
 import random
 from collections import Counter
 from datetime import UTC, datetime
@@ -9,7 +11,7 @@ import pytest
 
 from stream_te import Encoder
 from stream_te.core import express
-from stream_te.engine.local import LocalJob
+from stream_te.engine.shortcut import Shortcut
 from tests.alerts import scenes
 from tests.files import merged
 from tests.traffic import arrivals, random_events, random_settings
@@ -21,17 +23,17 @@ def taken(monkeypatch):
     counts = Counter()
 
     def counted(name):
-        method = getattr(LocalJob, name)
+        method = getattr(Shortcut, name)
 
-        def call(job, record):
-            result = method(job, record)
+        def call(shortcut, record):
+            result = method(shortcut, record)
             counts[name] += bool(result)
             return result
 
-        monkeypatch.setattr(LocalJob, name, call)
+        monkeypatch.setattr(Shortcut, name, call)
 
-    counted("answer_if_ordinary")
-    counted("learn_if_ordinary")
+    counted("answer")
+    counted("learn")
     return counts
 
 
@@ -72,7 +74,7 @@ def test_repeats_orphans_and_stragglers_among_ordinary_events(seed, taken, monke
     early = rng.randrange(40)
     stream.insert(early, ("label", labels[early] | {"application_id": "nobody"}))
     both_ways(settings, stream, taken)
-    assert taken["answer_if_ordinary"] > 3
+    assert taken["answer"] > 3
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -82,12 +84,30 @@ def test_any_settings(seed, taken):
     assert any(both_ways(settings, stream, taken))
 
 
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda own: pickle.loads(pickle.dumps(own))])
+def test_a_copy_goes_on_as_its_original_does(clone):
+    applications = scenes.honest(1)
+    original = Encoder(scenes.settings(encoding={"min_samples": 1}))
+
+    def go_on(encoder, part):
+        for application in part:
+            yield encoder.encode(application)
+            encoder.learn(
+                scenes.label(application, application["job"] < "job5", application["applied_at"])
+            )
+
+    list(go_on(original, applications[:100]))
+    answers = list(go_on(clone(original), applications[100:]))
+    assert answers == list(go_on(original, applications[100:]))
+    assert answers[-1]["channel_n_180d"] > 0
+
+
 def test_flags_of_a_ring(taken):
     ring = scenes.ring(scenes.START + 9 * scenes.DAY, channel="kiosk", phone="one")
     stream = [("application", own) for own in scenes.in_order(scenes.honest(10) + ring)]
     answers = both_ways(scenes.settings(), stream, taken)
     assert sum(bool(answer["flags"]) for answer in answers) > 20
-    assert taken["answer_if_ordinary"] == len(stream)
+    assert taken["answer"] == len(stream)
 
 
 @pytest.mark.parametrize("zone", ["UTC", "America/New_York", "Australia/Lord_Howe"])
@@ -117,4 +137,4 @@ def test_spellings_and_changes_of_the_clock(zone, repeated_hour, taken):
         "encoding": {"features": ["job"], "min_samples": 1},
     }
     both_ways(settings, stream, taken)
-    assert min(taken["answer_if_ordinary"], taken["learn_if_ordinary"]) > 10
+    assert min(taken["answer"], taken["learn"]) > 10

@@ -3,6 +3,7 @@
 from stream_te.config import Config
 from stream_te.config.spans import DAY
 from stream_te.engine.local import LocalJob
+from stream_te.engine.shortcut import Shortcut
 from stream_te.formats.decoder import application_names, label_names
 from stream_te.formats.tables import ValueTable
 from stream_te.formats.times import iso
@@ -22,5 +23,6 @@ def warm_up(config: Config, *, singly: bool = False) -> None:
     if singly:
         later = dict.fromkeys((events.time, events.label_time_field), iso(2 * count * DAY + 1))
         record = dict.fromkeys(columns, "1") | later
-        job.answer_if_ordinary(record)
-        job.learn_if_ordinary(record)
+        shortcut = Shortcut(job)
+        shortcut.answer(record)
+        shortcut.learn(record)

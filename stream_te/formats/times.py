@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterable
-from functools import lru_cache
 from typing import Literal
 
 import numpy as np
@@ -30,6 +29,7 @@ ISO_FORMAT = "%Y-%m-%dT%H:%M:%S%.fZ"
 _MICROS_IN = {"epoch_s": SECOND, "epoch_ms": 1000, "epoch_us": 1}
 _EXCEL_DAY_OF_1970 = 25_569
 _HOUR = 3600 * SECOND
+_HOURS_KEPT = 10_000
 _YEAR = 365.2425 * DAY
 _EARLIEST, _FURTHEST = int(-970 * _YEAR), 2.0**60
 _CHINESE = {
@@ -79,7 +79,7 @@ class TimeReader:
         self._setting = "events.label_time_format" if of_labels else "events.time_format"
         self._format = (events.label_time_format if of_labels else None) or events.time_format
         self._order: int | None = None if whole_file else 0
-        self._offset_in = lru_cache(maxsize=256)(self._offset_in_hour)
+        self._offsets: dict[int, int | None] = {}
 
     def read(
         self, cells: Text | pl.Series, now: int, faults: Faults, wanted: Array | None = None
@@ -135,12 +135,17 @@ class TimeReader:
             time -= offset
         return time if time <= now + self._events.max_clock_skew else None
 
-    def _offset_in_hour(self, hour: int) -> int | None:
+    def _offset_in(self, hour: int) -> int | None:
         """How far the zone is ahead of UTC, unless that changes within this local hour."""
-        ends = np.array([hour * _HOUR + 1, (hour + 1) * _HOUR - 1])
-        instants = self._in_zone(ends)
-        first, last = (ends - instants).tolist()
-        return first if first == last and NO_TIME not in instants else None
+        if self._events.timezone == "UTC":
+            return 0
+        if hour not in self._offsets:
+            ends = np.array([hour * _HOUR + 1, (hour + 1) * _HOUR - 1])
+            instants = self._in_zone(ends)
+            first, last = (ends - instants).tolist()
+            self._offsets = self._offsets if len(self._offsets) < _HOURS_KEPT else {}
+            self._offsets[hour] = first if first == last and NO_TIME not in instants else None
+        return self._offsets[hour]
 
     def _parse(self, text: Text, now: int) -> tuple[Array, Array, int]:
         kinds, times, seen = _scan(text, self._order or 0, now)
