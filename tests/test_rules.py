@@ -59,7 +59,7 @@ def test_reading_unseen_categories_grows_no_window():
         )
         assert {(answer["job_n_2d"], answer["global_te_2d"]) for answer in answers} == {(0, None)}
         sizes.append(
-            (encoder._job._shard.totals.categories.size, encoder._job.ledger.store.ids.size)
+            (encoder._job.shard.totals.categories.size, encoder._job.ledger.store.ids.size)
         )
     assert np.max(sizes) <= 250
 

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
-import polars as pl
 
 from stream_te.columns.batches import Cells
-from stream_te.columns.compiled import Array
-from stream_te.columns.text import Text
+from stream_te.columns.compiled import Array, kernel, unsigned
+from stream_te.columns.text import Text, cell_at
 from stream_te.config import Config
 from stream_te.config.features import Binned, Column, Crossed, Merged, field_names
 from stream_te.errors import ConfigError
@@ -18,6 +17,7 @@ from stream_te.formats.spelling import EXACT, FOLD, LONGEST, digests, respell, r
 
 NOT_AVAILABLE = ("", "na", "null", "nat")
 """What stands for blank where only a number, a time or a label can be meant."""
+_BACKSLASH, _BAR = b"\\|"
 
 
 def bin_names(edges: Sequence[float]) -> list[str]:
@@ -75,15 +75,15 @@ class Categories:
 
 
 def _binned(column: Binned, text: Text, faults: Faults) -> Text:
-    values = numbers(text)
-    blank = text.to_series().str.to_lowercase().is_in([*NOT_AVAILABLE, "nan"])
+    values = numbers(text).to_numpy()
+    others = np.flatnonzero(np.isnan(values))
+    words, indexes = text.take(others).distinct()
+    blank = np.array([word.lower() in (*NOT_AVAILABLE, "nan") for word in words], bool)
     faults.add(
-        (values.is_null() & ~blank).arg_true(), column.source.name, "not_a_number",
+        others[~blank[indexes]], column.source.name, "not_a_number",
         lambda at: f"{quote(text[at])} is not a finite number, and this field has bins",
     )  # fmt: skip
-    return Text.of([*bin_names(column.edges), ""]).take(
-        bin_numbers(values.to_numpy(), column.edges)
-    )
+    return Text.of([*bin_names(column.edges), ""]).take(bin_numbers(values, column.edges))
 
 
 def _merged(text: Text, groups: dict[str, str], other: str | None) -> Text:
@@ -93,9 +93,28 @@ def _merged(text: Text, groups: dict[str, str], other: str | None) -> Text:
 
 
 def _crossed(column: Crossed, made: dict[Column, Text]) -> Text:
-    frame = pl.DataFrame([made[part].to_series(str(i)) for i, part in enumerate(column.parts)])
-    blank = [pl.nth(i) == "" for i, part in enumerate(column.parts) if part in column.required]
-    missing = pl.any_horizontal(pl.all_horizontal(pl.all() == ""), *blank)
-    # Escaped, so that ("a|b", "c") and ("a", "b|c") stay apart.
-    joined = pl.concat_str(pl.all().str.replace_all(r"[\\|]", r"\$0"), separator="|")
-    return Text.from_series(frame.select(pl.when(~missing).then(joined)).to_series())
+    parts = Text.concat([made[part] for part in column.parts])
+    required = np.array([part in column.required for part in column.parts])
+    data = np.empty(2 * parts.byte_count + len(parts), np.uint8)
+    offsets = np.zeros(len(parts) // len(required) + 1, np.int64)
+    _join(parts.data, parts.offsets, required, data, offsets)
+    return Text(data[: offsets[-1]], offsets)
+
+
+@kernel
+def _join(data: Array, offsets: Array, required: Array, joined: Array, ends: Array) -> None:
+    height = len(ends) - 1
+    for row in range(height):
+        size, filled, lacking = ends[row], False, False
+        for part in range(len(required)):
+            start, stop = cell_at(offsets, part * height + row)
+            filled, lacking = filled or start < stop, lacking or (required[part] and start == stop)
+            for byte in data[start:stop]:
+                # Escaped, so that ("a|b", "c") and ("a", "b|c") stay apart.
+                joined[unsigned(size)] = _BACKSLASH
+                size += byte in (_BACKSLASH, _BAR)
+                joined[unsigned(size)] = byte
+                size += 1
+            joined[unsigned(size)] = _BAR
+            size += 1
+        ends[row + 1] = size - 1 if filled and not lacking else ends[row]

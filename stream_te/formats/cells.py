@@ -128,5 +128,9 @@ def values_text(values: Sequence[Any], column: str, faults: Faults) -> Text:
 
 def numbers(text: Text) -> pl.Series:
     """Finite numbers, and null for any other text."""
-    parsed = text.to_series().str.strip_chars().cast(pl.Float64, strict=False)
-    return parsed.set(~parsed.is_finite().fill_null(value=True), None)
+    series = text.to_series()
+    parsed = series.cast(pl.Float64, strict=False)
+    if parsed.null_count() > np.count_nonzero(text.lengths() == 0):
+        parsed = series.str.strip_chars().cast(pl.Float64, strict=False)
+    finite = np.isfinite(parsed.to_numpy())
+    return parsed if finite.all() else parsed.scatter(np.flatnonzero(~finite), None)

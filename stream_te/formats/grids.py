@@ -5,11 +5,13 @@ import io
 import json
 import re
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from stream_te.columns.compiled import Array
 from stream_te.errors import InputError
@@ -19,13 +21,18 @@ from stream_te.formats.tables import loosely
 
 _SEPARATORS = ",;\t|"
 ROWS_ABOVE_HEADER = 50
-_SAMPLE_CHARACTERS = 100_000
+_MARK = "\ufeff"
+_SAMPLE_BYTES = 1 << 17
 _BLOCK_BYTES = 1 << 24
 
 
-def decode_text(name: str, data: bytes, encoding: str | None) -> str:
+def as_utf8(name: str, data: bytes, encoding: str | None) -> bytes:
+    encoding = encoding or json.detect_encoding(data)
     try:
-        return data.decode(encoding or json.detect_encoding(data)).removeprefix("\ufeff")
+        text = data.decode(encoding)
+        return (
+            data if encoding == "utf-8" and text[:1] != _MARK else text.removeprefix(_MARK).encode()
+        )
     except LookupError:
         raise InputError(f"{encoding!r} is not the name of a text encoding") from None
     except UnicodeDecodeError as error:
@@ -36,11 +43,8 @@ def decode_text(name: str, data: bytes, encoding: str | None) -> str:
         ) from None
 
 
-def read_csv(name: str, text: str, wanted: Collection[str]) -> Source:
-    import pyarrow as pa
-    from pyarrow import csv as arrow_csv
-
-    sample = text[:_SAMPLE_CHARACTERS]
+def read_csv(name: str, text: bytes, wanted: Collection[str]) -> Source:
+    sample = text[:_SAMPLE_BYTES].decode(errors="ignore")
     candidates = []
     for separator in _SEPARATORS:
         reader = csv.reader(io.StringIO(sample, newline=""), delimiter=separator)
@@ -56,35 +60,49 @@ def read_csv(name: str, text: str, wanted: Collection[str]) -> Source:
     # A separator may trail the header, the rows, or both.
     first = next((row for row, _ in rows[1:] if any(row)), headers)
     width = len(first) if len(first) >= named and not any(first[len(headers) :]) else len(headers)
-    body = text[sum(map(len, islice(io.StringIO(sample, newline=""), lines))) :]
-    names = [str(index) for index in range(width)]
-    ragged: dict[int, str] = {}
-
-    def set_aside(row: Any) -> str:
-        ragged[row.number - 1] = row.text
-        return "skip"
-
+    head = "".join(islice(io.StringIO(sample, newline=""), lines))
+    body = memoryview(text)[len(head.encode()) :]
     try:
         # An unclosed quote would swallow the rest in silence. Here it swallows a row that we miss.
-        table = arrow_csv.read_csv(
-            pa.py_buffer((body + "\n" + separator * (width - 1) + "\n").encode()),
-            arrow_csv.ReadOptions(use_threads=False, column_names=names, block_size=_BLOCK_BYTES),
-            arrow_csv.ParseOptions(
-                delimiter=separator, newlines_in_values=True, ignore_empty_lines=False,
-                invalid_row_handler=set_aside,
-            ),
-            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
-        )  # fmt: skip
+        ending = f"\n{separator * (width - 1)}\n".encode()
+        table, ragged = _split(b"".join([body, ending]), separator, width)
     except pa.ArrowInvalid as error:
         raise InputError(f"{name} cannot be read as CSV; is a quote left open? ({error})") from None
     frame, faults = _with_ragged_rows(pl.DataFrame(table), ragged, separator, named)
-    if '"' in body and any(column.str.contains_any(["\n", "\r"]).any() for column in frame):
-        _check_quotes(name, body, separator, lines)
+    if b'"' in text and any(column.str.contains_any(["\n", "\r"]).any() for column in frame):
+        _check_quotes(name, str(body, "utf-8"), separator, lines)
     if frame.height - 1 in faults or any(frame.row(-1)):
         raise InputError(
             f"{name}, row {above + 1 + frame.height}: a quote is opened and never closed"
         )
     return grid_source(name, frame, [*headers, *[""] * width][:width], above + 2, faults)
+
+
+def _split(body: bytes, separator: str, width: int) -> tuple[pa.Table, dict[int, str]]:
+    """The rows with this many fields, and the others by their position."""
+    from pyarrow import csv as arrow_csv
+
+    names, ragged = [str(index) for index in range(width)], {}
+
+    def set_aside(row: Any) -> str:
+        ragged[row.number - 1] = row.text
+        return "skip"
+
+    def read(*, in_threads: bool) -> pa.Table:
+        return arrow_csv.read_csv(
+            pa.py_buffer(body),
+            arrow_csv.ReadOptions(use_threads=in_threads, block_size=_BLOCK_BYTES, column_names=names),
+            arrow_csv.ParseOptions(
+                delimiter=separator, newlines_in_values=True, ignore_empty_lines=False,
+                invalid_row_handler=None if in_threads else set_aside,
+            ),
+            arrow_csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, pa.large_string())),
+        )  # fmt: skip
+
+    # Threads do not know the numbers of their rows, so they serve only a file without ragged ones.
+    with suppress(pa.ArrowInvalid):
+        return read(in_threads=True), {}
+    return read(in_threads=False), ragged
 
 
 def header_among(

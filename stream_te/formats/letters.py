@@ -26,7 +26,8 @@ def folded(text: str) -> str:
     return text if lower == text else unicodedata.normalize("NFKC", lower)
 
 
-def learn_letters(cells: Iterable[str]) -> None:
+def learn_letters(cells: Iterable[str]) -> bool:
+    """Returns whether any was new."""
     new = set("".join(cells)) - _considered
     _considered.update(new)
     for letter in new:
@@ -36,6 +37,7 @@ def learn_letters(cells: Iterable[str]) -> None:
                 # Spaces may need trimming, and the output has no room to grow.
                 if len(data) <= len(letter.encode()) and not any(map(str.isspace, spelled)):
                     LETTERS[fold, ord(letter)] = int.from_bytes(data, "little") | len(data) << 24
+    return bool(new)
 
 
 def _joins(text: str) -> bool:

@@ -105,7 +105,7 @@ def _open_file(
         from stream_te.formats.workbooks import read_workbook
 
         return read_workbook(name, data, wanted)
-    text = grids.decode_text(name, data, encoding)
+    text = grids.as_utf8(name, data, encoding)
     del data
     return (
         grids.read_csv(name, text, wanted)
@@ -114,11 +114,13 @@ def _open_file(
     )
 
 
-def _json_lines(name: str, text: str, wanted: Collection[str], carried: Collection[str]) -> Source:
+def _json_lines(
+    name: str, text: bytes, wanted: Collection[str], carried: Collection[str]
+) -> Source:
     """Read as messages are, so a file of them gives what the topic gave."""
     from stream_te.formats.messages import MessageReader, field_names
 
-    lines = text.encode().split(b"\n")
+    lines = text.split(b"\n")
     filled = list(map(bool, map(bytes.strip, lines)))
     lines = list(compress(lines, filled))
     names = wanted or field_names(lines[:1000])
@@ -128,7 +130,7 @@ def _json_lines(name: str, text: str, wanted: Collection[str], carried: Collecti
         for column in names
         if table.text(column).byte_count
         or not lines
-        or re.search(f'"{re.escape(column.rpartition(".")[2])}"', text, re.IGNORECASE)
+        or re.search(re.escape(f'"{column.rpartition(".")[2]}"'.encode()), text, re.IGNORECASE)
     }
     if table.height and sum(f.column is None for f in table.faults.values()) == table.height:
         _, fault = min(table.faults.items())

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from stream_te.columns.batches import ABSENT, Applications, Cells, Labels
+from stream_te.columns.batches import ABSENT, NO_TIME, Applications, Cells, Labels
 from stream_te.columns.compiled import Array, BoundKernel, kernel
 from stream_te.columns.text import SEPARATOR, SLACK, Text, separate
 from stream_te.config import Config
@@ -28,7 +28,9 @@ _PLUS = ord("+")
 
 
 class SingleDecoder:
-    """The batch that a method returns is good until its next call."""
+    """The batch that a method returns is good until its next call. It has no `fields`, and a label's
+    `stated` time is its `known` one.
+    """
 
     def __init__(self, config: Config) -> None:
         id_field, time, *fields = application_names(config)
@@ -85,11 +87,10 @@ class _Record:
         except (TypeError, ValueError):
             return False
         kind, time = self._decode.call(joined, self._decode.bound)
-        instant = kind >= 0 and self._reader.plain(cells[-1], kind, time, now)
-        if not instant:
+        if kind < 0:
             return False
-        self.times[0] = instant
-        return True
+        self.times[0] = time = self._reader.read_one(cells[-1], kind, time, now)
+        return time != NO_TIME
 
 
 @kernel

@@ -16,6 +16,7 @@ LONGEST = 1024
 """Bytes in a category or an id."""
 
 _WIDE, _TOO_LONG = 1, 2
+_SAMPLE = 5_000
 _NIL, _BYTE = np.uint8(0), np.uint8(255)
 _SPELLED_ALREADY = np.zeros((2, 0), np.uint32)
 
@@ -23,6 +24,9 @@ _SPELLED_ALREADY = np.zeros((2, 0), np.uint32)
 def respell(blocks: Sequence[Text], height: int, modes: Array) -> tuple[Text, Array]:
     """Columns laid end to end, each in its mode, and the cells that were too long (now empty)."""
     text, marks, seen = _respell_blocks(blocks, height, modes, LETTERS)
+    wide = np.flatnonzero(marks == _WIDE) if seen & _WIDE else NO_ROWS
+    if len(wide) > _SAMPLE and learn_letters(text.take(wide[:: len(wide) // _SAMPLE]).to_list()):
+        text, marks, seen = _respell_blocks(blocks, height, modes, LETTERS)
     too_long = np.flatnonzero(marks == _TOO_LONG) if seen & _TOO_LONG else NO_ROWS
     if seen & _WIDE:
         parts, order = [text], np.arange(len(text))

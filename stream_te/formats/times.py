@@ -29,7 +29,8 @@ ISO_FORMAT = "%Y-%m-%dT%H:%M:%S%.fZ"
 _MICROS_IN = {"epoch_s": SECOND, "epoch_ms": 1000, "epoch_us": 1}
 _EXCEL_DAY_OF_1970 = 25_569
 _HOUR = 3600 * SECOND
-_HOURS_KEPT = 10_000
+_MOST_KEPT = 10_000
+_DIGITS_IN_A_TIME = 16
 _YEAR = 365.2425 * DAY
 _EARLIEST, _FURTHEST = int(-970 * _YEAR), 2.0**60
 _CHINESE = {
@@ -80,6 +81,7 @@ class TimeReader:
         self._format = (events.label_time_format if of_labels else None) or events.time_format
         self._order: int | None = None if whole_file else 0
         self._offsets: dict[int, int | None] = {}
+        self._remembered: dict[str, int] = {}
 
     def read(
         self, cells: Text | pl.Series, now: int, faults: Faults, wanted: Array | None = None
@@ -121,19 +123,30 @@ class TimeReader:
         known[periods] = following - 1
         return times, known
 
-    def plain(self, cell: str, kind: int, time: int, now: int) -> int | None:
-        """The instant of one scanned cell, if `read` would have nothing more to say of it."""
+    def read_one(self, cell: str, kind: int, time: int, now: int) -> int:
+        """When a cell that was scanned as `kind` and `time` is known; NO_TIME if blank or at fault."""
+        if (plain := self._plain(cell, kind, time)) is not None:
+            return plain if plain <= now + self._events.max_clock_skew else NO_TIME
+        # What is not plain is mostly a date, and those repeat.
+        if cell not in self._remembered:
+            faults = Faults()
+            known = self.read(Text.of([cell]), now, faults)[1].item()
+            if faults:
+                return NO_TIME
+            self._remembered = self._remembered if len(self._remembered) < _MOST_KEPT else {}
+            self._remembered[cell] = known
+        return self._remembered[cell]
+
+    def _plain(self, cell: str, kind: int, time: int) -> int | None:
+        """The instant, if it takes no more than a unit or an offset."""
         if self._format:
             unit = _MICROS_IN.get(self._format)
-            if not (unit and cell.isascii() and cell.isdigit() and len(cell) < 16):
-                return None
-            time = int(cell) * unit
-        elif kind != ZONED:
-            offset = self._offset_in(time // _HOUR) if kind == LOCAL and time % DAY else None
-            if offset is None:
-                return None
-            time -= offset
-        return time if time <= now + self._events.max_clock_skew else None
+            whole = len(cell) <= _DIGITS_IN_A_TIME and cell.isascii() and cell.isdigit()
+            return int(cell) * unit if unit and whole else None
+        if kind == ZONED:
+            return time
+        offset = self._offset_in(time // _HOUR) if kind == LOCAL and time % DAY else None
+        return None if offset is None else time - offset
 
     def _offset_in(self, hour: int) -> int | None:
         """How far the zone is ahead of UTC, unless that changes within this local hour."""
@@ -143,7 +156,7 @@ class TimeReader:
             ends = np.array([hour * _HOUR + 1, (hour + 1) * _HOUR - 1])
             instants = self._in_zone(ends)
             first, last = (ends - instants).tolist()
-            self._offsets = self._offsets if len(self._offsets) < _HOURS_KEPT else {}
+            self._offsets = self._offsets if len(self._offsets) < _MOST_KEPT else {}
             self._offsets[hour] = first if first == last and NO_TIME not in instants else None
         return self._offsets[hour]
 
