@@ -226,6 +226,26 @@ def test_a_workbook_hides_no_error_and_rounds_no_number(run):
     ]
 
 
+def test_a_formula_that_was_never_calculated_is_not_blank(run):
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    book.active["A1"] = "=1"
+    sheet = book.create_sheet("loans")
+    for row in (
+        ["Loans"],
+        [],
+        [*HEADER.split(","), "notes"],
+        [1, "2024-01-01", "x", None, None, "=1"],
+    ):
+        sheet.append([None] * 26 + row)
+    book.save(file)
+    assert run(file.getvalue(), name="in.xlsx").splitlines()[1].startswith("1,2024-01-01")
+    sheet["AD4"] = "=IF(1>0,1,0)"
+    book.save(file := io.BytesIO())
+    assert "row 4, column 'is_bad': the formula has no saved" in run(
+        file.getvalue(), name="in.xlsx"
+    )
+
+
 def test_uuids_and_bare_offsets_in_parquet_and_pandas(run):
     name, times = uuid.uuid4(), pd.to_datetime(["2024-01-01T10:00+05:30"])
     columns = {"applied_at": times, "job": ["x"], "is_bad": [None]}

@@ -13,7 +13,7 @@ from stream_te.columns.compiled import Array
 from stream_te.columns.text import Text
 from stream_te.config import Config
 from stream_te.config.spans import spell
-from stream_te.core.admission import ACCEPTED, FOREVER, judge_timing
+from stream_te.core.admission import ACCEPTED, judge_timing, label_spans
 from stream_te.engine.threads import ahead, cores_for
 from stream_te.engine.verdicts import label_fault
 from stream_te.errors import InputError, Reject
@@ -120,12 +120,11 @@ class Inputs:
 
     def _judge_beside(self, applications: Applications, labels: Labels, table: FrameTable) -> None:
         """A row with a bad label is a bad record as a whole, so find out before admitting it."""
-        config, forget_after = self._config, self._config.events.forget_after
-        verdicts = np.empty(table.height, np.int8)
+        config, verdicts = self._config, np.empty(table.height, np.int8)
+        maturity, forget_after = label_spans(config)
         judge_timing(
-            applications.times, labels.known, labels.values, int(config.labels.maturity or 0),
-            FOREVER if forget_after is None else int(forget_after), verdicts,
-        )  # fmt: skip
+            applications.times, labels.known, labels.values, maturity, forget_after, verdicts
+        )
         for at in labels.usable[verdicts[labels.usable] != ACCEPTED].tolist():
             label_id = labels.ids[at].lstrip("0") if self.numbered else labels.ids[at]
             table.faults[at] = label_fault(config, verdicts[at], label_id, labels.known[at])

@@ -4,6 +4,7 @@ import numpy as np
 
 from stream_te.columns.batches import ABSENT, NEVER, NO_TIME, VOID
 from stream_te.columns.compiled import Array, inlined, kernel, prefetch
+from stream_te.config import Config
 from stream_te.core.store import (
     ASKED,
     ASKED_AGAIN,
@@ -43,6 +44,12 @@ LABEL = np.dtype(
     ],
     align=True,
 )
+
+
+def label_spans(config: Config) -> tuple[int, int]:
+    """`maturity` and `forget_after`, as the kernels take them."""
+    forget_after = config.events.forget_after
+    return int(config.labels.maturity or 0), FOREVER if forget_after is None else int(forget_after)
 
 
 @inlined

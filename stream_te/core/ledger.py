@@ -18,7 +18,14 @@ from stream_te.columns.batches import (
 from stream_te.columns.compiled import Array, with_room
 from stream_te.config import Config
 from stream_te.core import admission as verdict
-from stream_te.core.admission import FOREVER, LABEL, VERDICTS, admit_applications, admit_labels
+from stream_te.core.admission import (
+    FOREVER,
+    LABEL,
+    VERDICTS,
+    admit_applications,
+    admit_labels,
+    label_spans,
+)
 from stream_te.core.forgetting import rows_to_keep
 from stream_te.core.layout import Layout
 from stream_te.core.store import ASKED, ASKED_AGAIN, DONE, HISTORY, PASSED, Store
@@ -59,9 +66,7 @@ class Ledger:
         self.waiting = WaitingRoom(config.events.max_lateness)
         self.newest_answered = NO_TIME
         self.lag: int = int(config.labels.lag)
-        self.maturity = int(config.labels.maturity or 0)
-        forget_after = config.events.forget_after
-        self.forget_after = FOREVER if forget_after is None else int(forget_after)
+        self.maturity, self.forget_after = label_spans(config)
         self._lateness = int(config.events.max_lateness)
         implies_good = config.labels.unlabelled == "good"
         self._at_maturity = IMPLIED_GOOD if implies_good else ABSENT
