@@ -93,14 +93,17 @@ class Encoder:
         else:
             positions = _positions(answered, batch, admitted)
             order = np.argsort(positions)
-            if isinstance(table, ValueTable):
-                answers = list(map(job.records(answered).__getitem__, order.tolist()))
-            else:
+            if isinstance(table, FrameTable):
                 frame = job.frame(answered)
+                # As in a backfill, ids that are numbers stay numbers.
+                if (ids := table.frame[self.config.events.id_field]).dtype.is_numeric():
+                    frame.replace_column(0, ids[positions])
                 in_order = (positions[1:] > positions[:-1]).all()
                 answers = like(applications, frame if in_order else frame[order])
                 if is_pandas(applications):
                     answers.index = applications.index[positions[order]]
+            else:
+                answers = list(map(job.records(answered).__getitem__, order.tolist()))
         self._report("applications", answers)
         return answers
 

@@ -133,7 +133,10 @@ def test_every_input_format_gives_the_same(run):
     book.save("in.xlsx")
     expected = run(CLEAN)
     assert run(gzip.compress(CLEAN.encode()), name="in.csv.gz") == expected
-    assert run(lines, name="in.jsonl") == expected
+    assert (
+        run(lines, name="in.jsonl") == run(lines.replace("\n", "\r"), name="in.jsonl") == expected
+    )
+    assert run(json.dumps(table.to_dicts(), indent=2), name="in.json") == expected
     assert run(None, name="in.parquet") == run(None, name="in.xlsx") == expected
 
 

@@ -5,38 +5,12 @@ from decimal import Decimal
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 
 from stream_te import BadRecordError, Encoder, InputError, backfill
 from tests.files import merged
-
-PLAIN = {
-    "encoding": {"features": ["job"], "min_samples": 1, "smoothing": 0, "outputs": ["te", "n"]}
-}
-COLUMNS = ["application_id", "applied_at", "job", "is_bad", "matured_at"]
-
-
-def loans(*rows):
-    return pd.DataFrame(
-        [[*row, *[None] * (5 - len(row))] for row in rows], columns=COLUMNS, dtype=object
-    )
-
-
-def seen(table, window="180d", **tables):
-    """(n, te) of each row."""
-    settings = merged(merged(PLAIN, encoding={"windows": [window]}), **tables)
-    result = pl.from_pandas(backfill(table, config=settings))
-    return result.select(f"job_n_{window}", f"job_te_{window}").rows()
-
-
-def one(name, time, job="x", **more):
-    return {"application_id": name, "applied_at": time, "job": job, **more}
-
-
-def outcome(name, time, value=1):
-    return {"application_id": name, "is_bad": value, "matured_at": time}
+from tests.loans import PLAIN, loans, one, outcome, seen
 
 
 def test_an_idle_category_reports_no_old_labels():
@@ -335,50 +309,3 @@ def test_the_application_clock_leaves_immature_cohorts_out():
 
     assert rate("90d") == pytest.approx(0.05, abs=0.004)
     assert rate("0s") == pytest.approx(0.073, abs=0.004)
-
-
-@pytest.mark.parametrize("convert", [lambda table: table, pl.from_pandas, pa.Table.from_pandas])
-def test_tables_come_back_in_kind(convert):
-    table = pd.DataFrame(
-        {
-            "application_id": [7, 5],
-            "applied_at": pd.to_datetime(["2024-02-01", "2024-01-01"]),
-            "job": "x",
-            "is_bad": [np.nan, 1],
-            "matured_at": pd.to_datetime([None, "2024-01-02"]),
-        },
-        index=["b", "a"],
-    )
-    given = convert(table)
-    result, answers = backfill(given, config=PLAIN, keep=["is_bad"]), Encoder(PLAIN).encode(given)
-    assert type(result) is type(answers) is type(given)
-    assert pl.DataFrame(result).select("application_id", "job_n_180d", "is_bad").rows() == [
-        (7, 1, None),
-        (5, 0, 1.0),
-    ]
-    assert pl.DataFrame(answers)["application_id"].to_list() == ["7", "5"]
-    if given is table:
-        assert list(result.index) == list(answers.index) == ["b", "a"]
-
-
-def test_a_bad_record_in_a_batch_loses_no_other_answer():
-    encoder = Encoder(PLAIN)
-    with pytest.raises(BadRecordError) as caught:
-        encoder.encode([one(1, "2024-01-02"), one(2, "soon"), "text", one(3, "2024-01-01")])
-    assert [answer["application_id"] for answer in caught.value.answers] == ["1", "3"]
-    assert [(reject.row, reject.kind) for reject in caught.value.rejects] == [
-        (2, "bad_time"),
-        (3, "not_an_object"),
-    ]
-
-
-def test_a_pandas_row_is_one_application():
-    assert Encoder(PLAIN).encode(loans((1, "2024-01-01", "x")).iloc[0])["job_n_180d"] == 0
-
-
-def test_remembered_applications_are_evidence_without_an_answer():
-    encoder = Encoder(PLAIN)
-    encoder.remember([one(1, "2024-01-01"), one(2, "2024-06-01")])
-    encoder.learn(outcome(1, "2024-01-02"))
-    assert encoder.encode(one(3, "2024-01-03"))["job_n_180d"] == 1
-    assert encoder.counts["answers"] == 1

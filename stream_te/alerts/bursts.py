@@ -22,7 +22,8 @@ from stream_te.alerts.evidence import (
     note_of,
 )
 from stream_te.alerts.recent import LOOKAHEAD, Recent, Stretch
-from stream_te.columns.compiled import Array, inlined, kernel, prefetch, with_room
+from stream_te.columns.arrays import with_room
+from stream_te.columns.compiled import Array, inlined, kernel, prefetch
 from stream_te.core.formulas import log
 
 # The number of the newest application, where the instants of the last four started, and counts

@@ -8,8 +8,9 @@ from stream_te.alerts.episodes import Episodes, track_and_code
 from stream_te.alerts.loans import OpenLoans
 from stream_te.alerts.outcomes import Outcomes
 from stream_te.alerts.records import EARLY_WARNING, Alert, Warned
+from stream_te.columns.arrays import renumbering
 from stream_te.columns.batches import NO_ROWS
-from stream_te.columns.compiled import Array, renumbering
+from stream_te.columns.compiled import Array
 from stream_te.columns.dictionary import Dictionary
 from stream_te.core.admission import FOREVER
 from stream_te.core.recipes import Recipes

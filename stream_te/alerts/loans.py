@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from stream_te.columns.compiled import Array, renumbering, with_room
+from stream_te.columns.arrays import renumbering, with_room
+from stream_te.columns.compiled import Array
 
 _FEW = 1_024
 

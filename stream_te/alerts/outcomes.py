@@ -11,8 +11,9 @@ volume and with reporting dates. What all other categories show in the same time
 import numpy as np
 
 from stream_te.alerts.evidence import HIT, contrast
+from stream_te.columns.arrays import with_room
 from stream_te.columns.batches import NO_TIME
-from stream_te.columns.compiled import Array, inlined, kernel, prefetch, with_room
+from stream_te.columns.compiled import Array, inlined, kernel, prefetch
 from stream_te.core.formulas import log
 from stream_te.core.layout import NO_LANE
 from stream_te.core.tape import Tape

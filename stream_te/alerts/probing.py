@@ -13,8 +13,9 @@ from stream_te.alerts.evidence import (
     note_of,
 )
 from stream_te.alerts.recent import LOOKAHEAD, Recent, Stretch
+from stream_te.columns.arrays import with_room
 from stream_te.columns.batches import Cells
-from stream_te.columns.compiled import Array, kernel, prefetch, with_room
+from stream_te.columns.compiled import Array, kernel, prefetch
 from stream_te.columns.dictionary import Dictionary
 from stream_te.columns.text import Text
 

@@ -11,7 +11,8 @@ from stream_te.alerts.evidence import pass_blocks
 from stream_te.alerts.probing import Probing
 from stream_te.alerts.recent import Recent
 from stream_te.alerts.records import BURST, FLAGS, PROBING, SURGE, Alert
-from stream_te.columns.compiled import Array, renumbering, with_room
+from stream_te.columns.arrays import renumbering, with_room
+from stream_te.columns.compiled import Array
 from stream_te.columns.dictionary import Dictionary
 from stream_te.core.recipes import Recipes
 from stream_te.core.store import ASKED_AGAIN, HISTORY

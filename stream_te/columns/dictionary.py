@@ -4,15 +4,8 @@ import secrets
 
 import numpy as np
 
-from stream_te.columns.compiled import (
-    Array,
-    inlined,
-    kernel,
-    prefetch,
-    renumbering,
-    unsigned,
-    with_room,
-)
+from stream_te.columns.arrays import renumbering, with_room
+from stream_te.columns.compiled import Array, inlined, kernel, prefetch, unsigned
 from stream_te.columns.text import SLACK, Text, cell_at, copy_bytes, hash_bytes, word_at
 
 _HALF = np.uint64(32)

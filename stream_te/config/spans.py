@@ -7,8 +7,9 @@ from typing import Literal
 from stream_te.errors import ConfigError
 
 SECOND = 1_000_000
-DAY = 86_400 * SECOND
-_UNITS = {"d": DAY, "h": 3_600 * SECOND, "m": 60 * SECOND, "s": SECOND}
+HOUR = 3_600 * SECOND
+DAY = 24 * HOUR
+_UNITS = {"d": DAY, "h": HOUR, "m": 60 * SECOND, "s": SECOND}
 _LONGEST_DAYS = 365_000
 _MOST_EVIDENCE = 2**31 - 1
 

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from stream_te.columns.arrays import with_room
 from stream_te.columns.batches import NO_TIME, Applications, Labels
-from stream_te.columns.compiled import Array, BoundKernel, kernel, with_room
+from stream_te.columns.compiled import Array, BoundKernel, kernel
 from stream_te.columns.dictionary import FIRST_COLUMN, fill_codes
 from stream_te.core.admission import ACCEPTED, VERDICTS, admit_applications, admit_labels
 from stream_te.core.ledger import Ledger, blank_labels

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from stream_te.columns.arrays import with_room
 from stream_te.columns.batches import (
     ABSENT,
     IMPLIED_GOOD,
@@ -15,7 +16,7 @@ from stream_te.columns.batches import (
     Applications,
     Labels,
 )
-from stream_te.columns.compiled import Array, with_room
+from stream_te.columns.compiled import Array
 from stream_te.config import Config
 from stream_te.core import admission as verdict
 from stream_te.core.admission import (

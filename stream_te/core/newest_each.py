@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from stream_te.columns.compiled import Array, inlined, kernel, with_room
+from stream_te.columns.arrays import with_room
+from stream_te.columns.compiled import Array, inlined, kernel
 from stream_te.columns.dictionary import Dictionary
 from stream_te.columns.text import sorts_before
 from stream_te.core.layout import Layout

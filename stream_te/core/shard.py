@@ -7,7 +7,8 @@ import numpy as np
 from stream_te.alerts.early_warning import LoanWatch
 from stream_te.alerts.records import Alert, Warned
 from stream_te.alerts.rings import RingWatch
-from stream_te.columns.compiled import Array, fresh, kernel, scratch, with_room
+from stream_te.columns.arrays import fresh, scratch, with_room
+from stream_te.columns.compiled import Array, kernel
 from stream_te.columns.dictionary import Dictionary
 from stream_te.core.formulas import AS_USUAL, NONE, encode
 from stream_te.core.newest_each import NewestEach

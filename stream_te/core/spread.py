@@ -7,7 +7,8 @@ The sums are in fixed point, so that they do not depend on the order of the chan
 
 import numpy as np
 
-from stream_te.columns.compiled import Array, inlined, kernel, with_room
+from stream_te.columns.arrays import with_room
+from stream_te.columns.compiled import Array, inlined, kernel
 from stream_te.core.layout import NO_LANE, window_tally
 
 _FRACTION = 2.0**36

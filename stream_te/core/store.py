@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from stream_te.columns.arrays import renumbering, with_room
 from stream_te.columns.batches import ABSENT, IMPLIED_GOOD, NEVER, NO_TIME, VOID
-from stream_te.columns.compiled import Array, inlined, kernel, renumbering, with_room
+from stream_te.columns.compiled import Array, inlined, kernel
 from stream_te.columns.dictionary import Dictionary
 from stream_te.columns.text import Text, sorts_before
 

@@ -3,8 +3,9 @@
 import numpy as np
 import polars as pl
 
+from stream_te.columns.arrays import with_room
 from stream_te.columns.batches import NO_ROWS
-from stream_te.columns.compiled import Array, kernel, with_room
+from stream_te.columns.compiled import Array, kernel
 from stream_te.core.store import Store, precedes
 
 

@@ -110,6 +110,14 @@ def _as_json(value: Any) -> Any:
     return json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list) else value
 
 
+def array_items(text: bytes) -> list[bytes]:
+    """The items of a text that is one JSON array; none if it is anything else."""
+    try:
+        return list(map(bytes, msgspec.json.decode(text, type=list[msgspec.Raw])))
+    except _JSON_ERRORS:
+        return []
+
+
 def field_names(messages: list[bytes]) -> list[str]:
     """The fields at the top of these messages that hold single values."""
     records = _decode_each(msgspec.json.decode, messages, Faults(), _JSON_ERRORS, {})

@@ -118,9 +118,9 @@ def _json_lines(
     name: str, text: bytes, wanted: Collection[str], carried: Collection[str]
 ) -> Source:
     """Read as messages are, so a file of them gives what the topic gave."""
-    from stream_te.formats.messages import MessageReader, field_names
+    from stream_te.formats.messages import MessageReader, array_items, field_names
 
-    lines = text.split(b"\n")
+    lines = array_items(text) or text.splitlines()
     filled = list(map(bool, map(bytes.strip, lines)))
     lines = list(compress(lines, filled))
     names = wanted or field_names(lines[:1000])

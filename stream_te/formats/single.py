@@ -18,10 +18,10 @@ from stream_te.formats.cells import cell_text
 from stream_te.formats.decoder import application_names, label_names
 from stream_te.formats.label_values import LabelValues
 from stream_te.formats.letters import LETTERS
+from stream_te.formats.single_times import SingleTimes
 from stream_te.formats.spelling import FOLD, LONGEST, TRIM, digest_rows, respell_cells
 from stream_te.formats.tables import find
 from stream_te.formats.time_scanner import scan_times
-from stream_te.formats.times import TimeReader
 
 _MOST_BYTES = 1 << 14
 _PLUS = ord("+")
@@ -36,9 +36,9 @@ class SingleDecoder:
         id_field, time, *fields = application_names(config)
         modes = Categories(config).modes
         self._application = _Record(
-            [id_field, *fields, time], modes, TimeReader(config, of_labels=False)
+            [id_field, *fields, time], modes, SingleTimes(config, of_labels=False)
         )
-        self._label = _Record(label_names(config), [FOLD], TimeReader(config, of_labels=True))
+        self._label = _Record(label_names(config), [FOLD], SingleTimes(config, of_labels=True))
         self._derives_columns = len(config.columns) > len(fields)
         self._values = LabelValues(config)
         own, usable = self._application, np.zeros(1, np.int64)
@@ -63,7 +63,7 @@ class _Record:
     """`names` are an id, some cells to spell in these modes, and a time."""
 
     def __init__(
-        self, names: Sequence[str], modes: Sequence[int] | Array, times: TimeReader
+        self, names: Sequence[str], modes: Sequence[int] | Array, times: SingleTimes
     ) -> None:
         self._names, self._pick, self._reader = names, itemgetter(*names), times
         data, offsets = np.zeros(_MOST_BYTES + SLACK, np.uint8), np.zeros(len(names), np.int64)
@@ -89,7 +89,7 @@ class _Record:
         kind, time = self._decode.call(joined, self._decode.bound)
         if kind < 0:
             return False
-        self.times[0] = time = self._reader.read_one(cells[-1], kind, time, now)
+        self.times[0] = time = self._reader.read(cells[-1], kind, time, now)
         return time != NO_TIME
 
 

@@ -11,7 +11,7 @@ from stream_te.columns.batches import NO_TIME
 from stream_te.columns.compiled import Array
 from stream_te.columns.text import Text
 from stream_te.config import Config
-from stream_te.config.spans import DAY, SECOND, spell
+from stream_te.config.spans import DAY, HOUR, SECOND, spell
 from stream_te.errors import ConfigError
 from stream_te.formats.cells import numbers
 from stream_te.formats.faults import Faults, quote
@@ -26,11 +26,8 @@ from stream_te.formats.time_scanner import (
 )
 
 ISO_FORMAT = "%Y-%m-%dT%H:%M:%S%.fZ"
-_MICROS_IN = {"epoch_s": SECOND, "epoch_ms": 1000, "epoch_us": 1}
+MICROS_IN = {"epoch_s": SECOND, "epoch_ms": 1000, "epoch_us": 1}
 _EXCEL_DAY_OF_1970 = 25_569
-_HOUR = 3600 * SECOND
-_MOST_KEPT = 10_000
-_DIGITS_IN_A_TIME = 16
 _YEAR = 365.2425 * DAY
 _EARLIEST, _FURTHEST = int(-970 * _YEAR), 2.0**60
 _CHINESE = {
@@ -78,10 +75,8 @@ class TimeReader:
         self._of_labels, self._whole_file = of_labels, whole_file
         self.column = events.label_time_field if of_labels else events.time
         self._setting = "events.label_time_format" if of_labels else "events.time_format"
-        self._format = (events.label_time_format if of_labels else None) or events.time_format
+        self.format = (events.label_time_format if of_labels else None) or events.time_format
         self._order: int | None = None if whole_file else 0
-        self._offsets: dict[int, int | None] = {}
-        self._remembered: dict[str, int] = {}
 
     def read(
         self, cells: Text | pl.Series, now: int, faults: Faults, wanted: Array | None = None
@@ -110,9 +105,9 @@ class TimeReader:
             local = (kinds & (LOCAL | MONTH)) > 0
             if self._of_labels:
                 periods = np.flatnonzero(local & (times % DAY == 0))
-                following = self._in_zone(_next_period(times[periods], kinds[periods]))
+                following = self.in_zone(_next_period(times[periods], kinds[periods]))
             if self._events.timezone != "UTC":
-                times[local] = self._in_zone(times[local])
+                times[local] = self.in_zone(times[local])
                 blame(local & (times == NO_TIME), "ambiguous_time", self._why_not_in_zone)
         limit = now + self._events.max_clock_skew
         if len(times) and times.max() > limit:
@@ -123,49 +118,12 @@ class TimeReader:
         known[periods] = following - 1
         return times, known
 
-    def read_one(self, cell: str, kind: int, time: int, now: int) -> int:
-        """When a cell that was scanned as `kind` and `time` is known; NO_TIME if blank or at fault."""
-        if (plain := self._plain(cell, kind, time)) is not None:
-            return plain if plain <= now + self._events.max_clock_skew else NO_TIME
-        # What is not plain is mostly a date, and those repeat.
-        if cell not in self._remembered:
-            faults = Faults()
-            known = self.read(Text.of([cell]), now, faults)[1].item()
-            if faults:
-                return NO_TIME
-            self._remembered = self._remembered if len(self._remembered) < _MOST_KEPT else {}
-            self._remembered[cell] = known
-        return self._remembered[cell]
-
-    def _plain(self, cell: str, kind: int, time: int) -> int | None:
-        """The instant, if it takes no more than a unit or an offset."""
-        if self._format:
-            unit = _MICROS_IN.get(self._format)
-            whole = len(cell) <= _DIGITS_IN_A_TIME and cell.isascii() and cell.isdigit()
-            return int(cell) * unit if unit and whole else None
-        if kind == ZONED:
-            return time
-        offset = self._offset_in(time // _HOUR) if kind == LOCAL and time % DAY else None
-        return None if offset is None else time - offset
-
-    def _offset_in(self, hour: int) -> int | None:
-        """How far the zone is ahead of UTC, unless that changes within this local hour."""
-        if self._events.timezone == "UTC":
-            return 0
-        if hour not in self._offsets:
-            ends = np.array([hour * _HOUR + 1, (hour + 1) * _HOUR - 1])
-            instants = self._in_zone(ends)
-            first, last = (ends - instants).tolist()
-            self._offsets = self._offsets if len(self._offsets) < _MOST_KEPT else {}
-            self._offsets[hour] = first if first == last and NO_TIME not in instants else None
-        return self._offsets[hour]
-
     def _parse(self, text: Text, now: int) -> tuple[Array, Array, int]:
         kinds, times, seen = _scan(text, self._order or 0, now)
-        if self._format:
-            kind, parsed = _with_format(text, self._format)
+        if self.format:
+            kind, parsed = _with_format(text, self.format)
             # What misses the format may still be ISO 8601, unless the two could be confused.
-            if re.search(r"%Y.*%d.*%m", self._format):
+            if re.search(r"%Y.*%d.*%m", self.format):
                 kinds[kinds != BLANK] = UNREADABLE
             kinds[kinds == OPEN_ORDER] = UNREADABLE
             fits = parsed > _EARLIEST
@@ -176,7 +134,7 @@ class TimeReader:
             return _scan(text, self._order, now)
         return kinds, times, seen
 
-    def _in_zone(self, times: Array) -> Array:
+    def in_zone(self, times: Array) -> Array:
         """Local times in UTC; NO_TIME where the clock skipped them or showed them twice."""
         zone = self._events.timezone
         if zone == "UTC":
@@ -194,13 +152,13 @@ class TimeReader:
         midnight = times % DAY == 0
         if midnight.any():
             first = convert(times[midnight], "earlier")
-            after_gap = convert(times[midnight] + _HOUR, "earlier")
+            after_gap = convert(times[midnight] + HOUR, "earlier")
             instants[midnight] = np.where(first == NO_TIME, after_gap, first)
         return instants
 
     def _why_unreadable(self, cell: str) -> str:
-        if self._format:
-            return f"{quote(cell)} is not a time in the format {self._format!r} ({self._setting})"
+        if self.format:
+            return f"{quote(cell)} is not a time in the format {self.format!r} ({self._setting})"
         if re.fullmatch(r"\s*[0-9]+(\.[0-9]+)?\s*", cell):
             return (
                 f'{quote(cell)} is a bare number; set {self._setting} to "epoch_s", "epoch_ms", '
@@ -225,7 +183,7 @@ class TimeReader:
         )
 
     def _why_ahead(self, cell: str) -> str:
-        hint = f"; is {self._format!r} the right unit?" if self._format in _MICROS_IN else ""
+        hint = f"; is {self.format!r} the right unit?" if self.format in MICROS_IN else ""
         return (
             f"{quote(cell)} is in the future: more than events.max_clock_skew "
             f"({spell(self._events.max_clock_skew)}) ahead of the clock{hint}"
@@ -272,7 +230,7 @@ def _with_format(text: Text, pattern: str) -> tuple[int, Array]:
         if pattern == "excel":
             kind, micros = LOCAL, ((values - _EXCEL_DAY_OF_1970) * (DAY / 1000)).round() * 1000
         else:
-            kind, micros = ZONED, (values * _MICROS_IN[pattern]).round()
+            kind, micros = ZONED, (values * MICROS_IN[pattern]).round()
         return kind, micros.clip(-_FURTHEST, _FURTHEST).cast(pl.Int64).fill_null(NO_TIME).to_numpy()
     cells, full = (
         text.to_series().str.strip_chars(),
