@@ -45,6 +45,27 @@ def test_a_bad_record_in_a_batch_loses_no_other_answer():
     ]
 
 
+@pytest.mark.parametrize("spelled", ["42.0", " 42 ", "42"])
+def test_ids_come_back_as_they_are_read_whatever_the_labels(spelled):
+    labels = pl.DataFrame([outcome(name, "2024-02-01") for name in ("42", "77")])
+    with pytest.warns(match="no application"):
+        result = backfill(pl.DataFrame([one(spelled, "2024-01-01")]), labels, PLAIN)
+    assert result["application_id"].to_list() == ["42"]
+
+
+@pytest.mark.parametrize("kind", [bytes, bytearray, memoryview])
+def test_bytes_are_text(kind):
+    assert Encoder(PLAIN).encode(one(kind("é".encode()), "2024-01-01"))["application_id"] == "é"
+
+
+@pytest.mark.parametrize("number", [2**62, 1_700_000_000 * 10**9, -(2**62)])
+@pytest.mark.parametrize("unit", ["ms", "us"])
+def test_a_time_typed_in_the_wrong_unit_is_a_bad_record(number, unit):
+    table = pl.DataFrame([one(1, number) | outcome(1, None, None)])
+    with pytest.raises(BadRecordError, match="not a valid time"):
+        backfill(table.cast({"applied_at": pl.Datetime(unit)}), config=PLAIN)
+
+
 def test_a_pandas_row_is_one_application():
     assert Encoder(PLAIN).encode(loans((1, "2024-01-01", "x")).iloc[0])["job_n_180d"] == 0
 

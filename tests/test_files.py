@@ -249,6 +249,14 @@ def test_a_formula_that_was_never_calculated_is_not_blank(run):
     )
 
 
+@pytest.mark.parametrize(("key", "value"), [("Métier", ""), ("métier", ""), ("MÉTIER", None)])
+def test_a_json_field_that_is_always_blank_is_still_there(tmp_path, key, value):
+    record = {"application_id": 1, "applied_at": "2024-01-01", "is_bad": None, key: value}
+    (tmp_path / "in.jsonl").write_text(json.dumps(record))
+    result = backfill(tmp_path / "in.jsonl", config={"encoding": {"features": ["métier"]}})
+    assert result["métier_n_180d"].to_list() == [0]
+
+
 def test_uuids_and_bare_offsets_in_parquet_and_pandas(run):
     name, times = uuid.uuid4(), pd.to_datetime(["2024-01-01T10:00+05:30"])
     columns = {"applied_at": times, "job": ["x"], "is_bad": [None]}

@@ -62,6 +62,7 @@ class Backfill:
         self._maturity_check = MaturityCheck(config, inputs.labels or inputs.applications)
         self._labelled = np.zeros(inputs.applications.height, bool)
         self._row_of = np.full(inputs.applications.height, _SET_ASIDE, np.int32)
+        self._id_bytes = 0
         self._respelled: set[int] = set()
         self._refusals = Faults()
         self._alerts: list[pl.DataFrame] = []
@@ -125,6 +126,7 @@ class Backfill:
     def _add_applications(self, chunk: Chunk, batch: Applications) -> Admitted:
         admitted = self.ledger.load_applications(batch)
         blame_applications(self._config, batch, admitted, chunk.table.faults)
+        self._id_bytes += batch.ids.byte_count
         answered = admitted.verdicts != verdict.CONFLICT
         self._row_of[chunk.start + batch.usable[answered]] = admitted.rows[answered]
         for index, raw in enumerate(batch.fields):
@@ -187,7 +189,7 @@ class Backfill:
         if id_type == pl.String and source.typed and isinstance(source.frame, pl.DataFrame):
             # Reading an id can only shorten it.
             length = ids.select(pl.first().str.len_bytes().cast(pl.Int64).sum()).collect().item()
-            as_they_stand = length == self.ledger.store.ids.text().byte_count
+            as_they_stand = length == self._id_bytes
         return source.carried([id_field] * as_they_stand + self._keep)
 
     def _output(

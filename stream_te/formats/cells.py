@@ -11,12 +11,14 @@ from uuid import UUID
 import numpy as np
 import polars as pl
 
+from stream_te.columns.compiled import Array
 from stream_te.columns.text import Text
 from stream_te.errors import InputError
 from stream_te.formats.faults import Fault, Faults
 
 EXACT_IN_A_FLOAT = 2.0**53
 _EXACT_IN_32_BITS = 2.0**24
+_FIRST_DAY, _LAST_DAY = np.array(["0001-01-02", "9999-12-31"], "M8[D]")
 _NULL_TYPES = ("NoneType", "NAType", "NaTType", "UnsetType")
 _COMMONEST: dict[type, Callable[[Any], str]] = {int: str, datetime: datetime.isoformat}
 
@@ -49,8 +51,8 @@ def cell_text(value: object) -> str:
         return value.isoformat()
     if isinstance(value, np.datetime64):
         return "" if np.isnat(value) else str(value)
-    if isinstance(value, bytes):
-        return value.decode()
+    if isinstance(value, bytes | bytearray | memoryview):
+        return str(value, "utf-8")
     if type(value).__name__ == "Period":
         return str(value)
     raise TypeError(f"a {type(value).__name__} is not a single value")
@@ -124,6 +126,23 @@ def values_text(values: Sequence[Any], column: str, faults: Faults) -> Text:
             faults.setdefault(position, Fault(column, "not_a_value", cause))
             cells.append("")
     return Text.of(cells)
+
+
+def in_calendar(times: Array) -> Array:
+    """False for no time, and for one that Python has no year for: a number in the wrong unit."""
+    if times.dtype == "M8[ns]":
+        return ~np.isnat(times)
+    return (times >= _FIRST_DAY) & (times <= _LAST_DAY)
+
+
+def value_at(series: pl.Series, position: int) -> Any:
+    """A cell as a Python value, or as text if it is a time beyond the calendar."""
+    cell = series[position : position + 1]
+    if cell.dtype in (pl.Datetime, pl.Date) and not (
+        cell.null_count() or in_calendar(cell.to_numpy())[0]
+    ):
+        return str(cell.to_numpy()[0])
+    return cell.to_list()[0]
 
 
 def numbers(text: Text) -> pl.Series:

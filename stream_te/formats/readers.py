@@ -123,13 +123,15 @@ def _json_lines(
     lines = array_items(text) or text.splitlines()
     filled = list(map(bool, map(bytes.strip, lines)))
     lines = list(compress(lines, filled))
-    names = wanted or field_names(lines[:1000])
+    first_keys = field_names(lines[:1000])
+    names, spelled = wanted or first_keys, set(map(loosely, first_keys))
     table = MessageReader(names, carried=carried).read(lines)
     present = {
         column: table.text(column).to_series()
         for column in names
         if table.text(column).byte_count
         or not lines
+        or loosely(column) in spelled
         or re.search(re.escape(f'"{column.rpartition(".")[2]}"'.encode()), text, re.IGNORECASE)
     }
     if table.height and sum(f.column is None for f in table.faults.values()) == table.height:

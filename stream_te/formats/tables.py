@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from stream_te.columns.text import Text
-from stream_te.formats.cells import cell_text, series_strings, values_text
+from stream_te.formats.cells import cell_text, series_strings, value_at, values_text
 from stream_te.formats.faults import Fault, Faults
 
 _FEW_ROWS = 16
@@ -54,7 +54,7 @@ class FrameTable(Table):
         return Text.from_series(series_strings(self.frame[name]))
 
     def record(self, position: int) -> dict[str, Any]:
-        return self.frame.row(position, named=True)
+        return {column.name: value_at(column, position) for column in self.frame}
 
     def times(self, name: str) -> Text | pl.Series:
         if name in self.frame and self.frame[name].dtype in (pl.Datetime, pl.Date):

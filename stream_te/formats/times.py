@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -13,7 +14,7 @@ from stream_te.columns.text import Text
 from stream_te.config import Config
 from stream_te.config.spans import DAY, HOUR, SECOND, spell
 from stream_te.errors import ConfigError
-from stream_te.formats.cells import numbers
+from stream_te.formats.cells import in_calendar, numbers, value_at
 from stream_te.formats.faults import Faults, quote
 from stream_te.formats.time_scanner import (
     BLANK,
@@ -92,7 +93,8 @@ class TimeReader:
         def blame(broken: Array, kind: str, cause: Callable[[str], str]) -> None:
             times[broken] = NO_TIME
             positions = np.flatnonzero(broken) if wanted is None else wanted[broken[wanted]]
-            faults.add(positions, self.column, kind, lambda at: cause(str(cells[at])))
+            shown = cells.__getitem__ if isinstance(cells, Text) else partial(value_at, cells)
+            faults.add(positions, self.column, kind, lambda at: cause(str(shown(at))))
 
         if seen & UNREADABLE:
             blame(kinds == UNREADABLE, "bad_time", self._why_unreadable)
@@ -214,13 +216,13 @@ def _settle_order(columns: Iterable[Text], now: int) -> int:
 
 def _typed(series: pl.Series) -> tuple[Array, Array, int]:
     kind = ZONED if getattr(series.dtype, "time_zone", None) else LOCAL
-    times = series.to_numpy().astype("M8[us]").view(np.int64)
-    kinds = np.full(len(times), kind, np.uint8)
-    if not series.null_count():
+    stated = series.to_numpy()
+    times, kinds = stated.astype("M8[us]").view(np.int64), np.full(len(stated), kind, np.uint8)
+    odd = ~in_calendar(stated)
+    if not odd.any():
         return kinds, times, kind
-    blank = series.is_null().to_numpy()
-    kinds[blank], times[blank] = BLANK, NO_TIME
-    return kinds, times, kind | BLANK
+    kinds[odd], times[odd] = np.where(np.isnat(stated[odd]), BLANK, UNREADABLE), NO_TIME
+    return kinds, times, int(np.bitwise_or.reduce(kinds))
 
 
 def _with_format(text: Text, pattern: str) -> tuple[int, Array]:
