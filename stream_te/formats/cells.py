@@ -130,19 +130,17 @@ def values_text(values: Sequence[Any], column: str, faults: Faults) -> Text:
 
 def in_calendar(times: Array) -> Array:
     """False for no time, and for one that Python has no year for: a number in the wrong unit."""
-    if times.dtype == "M8[ns]":
-        return ~np.isnat(times)
-    return (times >= _FIRST_DAY) & (times <= _LAST_DAY)
+    fits: Array = ~np.isnat(times)
+    return fits if times.dtype == "M8[ns]" else (times >= _FIRST_DAY) & (times <= _LAST_DAY)
 
 
-def value_at(series: pl.Series, position: int) -> Any:
-    """A cell as a Python value, or as text if it is a time beyond the calendar."""
-    cell = series[position : position + 1]
-    if cell.dtype in (pl.Datetime, pl.Date) and not (
-        cell.null_count() or in_calendar(cell.to_numpy())[0]
-    ):
-        return str(cell.to_numpy()[0])
-    return cell.to_list()[0]
+def presentable(series: pl.Series) -> pl.Series:
+    """The series, or its text if it has a time that Python could not show."""
+    if series.dtype in (pl.Datetime, pl.Date):
+        times = series.to_numpy()
+        if np.count_nonzero(~in_calendar(times)) > series.null_count():
+            return pl.Series(series.name, times.astype(str).tolist())
+    return series
 
 
 def numbers(text: Text) -> pl.Series:

@@ -3,14 +3,14 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from stream_te.columns.text import Text
-from stream_te.formats.cells import cell_text, series_strings, value_at, values_text
+from stream_te.formats.cells import cell_text, presentable, series_strings, values_text
 from stream_te.formats.faults import Fault, Faults
 
 _FEW_ROWS = 16
@@ -54,7 +54,11 @@ class FrameTable(Table):
         return Text.from_series(series_strings(self.frame[name]))
 
     def record(self, position: int) -> dict[str, Any]:
-        return {column.name: value_at(column, position) for column in self.frame}
+        return self._presentable.row(position, named=True)
+
+    @cached_property
+    def _presentable(self) -> pl.DataFrame:
+        return pl.DataFrame(list(map(presentable, self.frame)))
 
     def times(self, name: str) -> Text | pl.Series:
         if name in self.frame and self.frame[name].dtype in (pl.Datetime, pl.Date):

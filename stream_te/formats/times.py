@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterable
-from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -14,7 +13,7 @@ from stream_te.columns.text import Text
 from stream_te.config import Config
 from stream_te.config.spans import DAY, HOUR, SECOND, spell
 from stream_te.errors import ConfigError
-from stream_te.formats.cells import in_calendar, numbers, value_at
+from stream_te.formats.cells import in_calendar, numbers, presentable
 from stream_te.formats.faults import Faults, quote
 from stream_te.formats.time_scanner import (
     BLANK,
@@ -93,8 +92,8 @@ class TimeReader:
         def blame(broken: Array, kind: str, cause: Callable[[str], str]) -> None:
             times[broken] = NO_TIME
             positions = np.flatnonzero(broken) if wanted is None else wanted[broken[wanted]]
-            shown = cells.__getitem__ if isinstance(cells, Text) else partial(value_at, cells)
-            faults.add(positions, self.column, kind, lambda at: cause(str(shown(at))))
+            shown = cells if isinstance(cells, Text) else presentable(cells)
+            faults.add(positions, self.column, kind, lambda at: cause(str(shown[at])))
 
         if seen & UNREADABLE:
             blame(kinds == UNREADABLE, "bad_time", self._why_unreadable)
