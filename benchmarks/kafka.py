@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,8 @@ from tests.kafka import Broker
 from tests.live.rig import Rig
 
 PARTITIONS = 4
+SLOW_PEERS = ("bytewax", "quix")
+"""These take minutes, so they run once."""
 QUIET = {"alerts": {"enabled": False}}
 
 
@@ -61,55 +64,53 @@ def answers(rig):
     return pl.read_ndjson(io.BytesIO(lines), schema=schema).sort("application_id")
 
 
+def run_ours(broker, events, settings, processes):
+    with new_rig(broker, settings) as rig:
+        send(rig, events)
+        command = [*COMMAND, "run", "--config", rig.config, "--until-end", "--processes", processes]
+        return timed(partial(process, *command, stderr=subprocess.DEVNULL))[0], answers(rig)
+
+
+def run_peer(broker, events, python, peer):
+    with new_rig(broker, workload.settings(), 1) as rig:
+        send(rig, events.with_columns(role=pl.lit("applications"), id=pl.lit("all")))
+        rig.partitions = PARTITIONS
+        rig.create("encodings")
+        topics = rig.topics["applications"], rig.topics["encodings"]
+        command = [python, "-m", "benchmarks.kafka_peers", peer, broker.address, *topics]
+        return timed(partial(process, *command, len(events)))[0], answers(rig)
+
+
 def throughput(broker, options):
-    events, ours, expected = in_time_order(workload.loans(options.rows)), None, None
-    print(f"{len(events):,} events, whole process (the last column is time over ours)")
+    events, plain = (
+        in_time_order(workload.loans(options.rows)),
+        merged(workload.settings(), **QUIET),
+    )
     variants = {
-        "stream-te, te and n": (merged(workload.settings(), **QUIET), 1),
+        "stream-te, te and n": (plain, 1),
         "stream-te, with risk": (merged(workload.settings(["te", "n", "risk"]), **QUIET), 1),
         "stream-te, defaults (detectors on)": (workload.settings(None), 1),
-        "stream-te, te and n, 2 processes": (merged(workload.settings(), **QUIET), 2),
+        "stream-te, te and n, 2 processes": (plain, 2),
     }
-    for name, (settings, processes) in [*list(variants.items())[:1], *variants.items()][
-        : options.variants + 1
-    ]:
-        with new_rig(broker, settings) as rig:
-            send(rig, events)
-            command = [
-                *COMMAND,
-                "run",
-                "--config",
-                rig.config,
-                "--until-end",
-                "--processes",
-                processes,
-            ]
-            seconds, _ = timed(lambda: process(*command, stderr=subprocess.DEVNULL))  # noqa: B023
-            if expected is None:  # the first run only warms the broker up
-                expected = answers(rig)
-                continue
-            require_equal(name, answers(rig), expected)
-            ours = ours or seconds
-            report(name, seconds, ours, len(events), "events")
+    runs = {
+        name: partial(run_ours, broker, events, *variant)
+        for name, variant in list(variants.items())[: options.variants]
+    }
     for peer in options.peers:
-        with new_rig(broker, workload.settings(), 1) as rig:
-            send(rig, events.with_columns(role=pl.lit("applications"), id=pl.lit("all")))
-            rig.partitions = PARTITIONS
-            rig.create("encodings")
-            python = options.quix_python if peer == "quix" else sys.executable
-            command = [
-                python,
-                "-m",
-                "benchmarks.kafka_peers",
-                peer,
-                broker.address,
-                rig.topics["applications"],
-                rig.topics["encodings"],
-                len(events),
-            ]
-            seconds, _ = timed(lambda: process(*command))  # noqa: B023
-            require_equal(peer, answers(rig), expected)
-            report(peer, seconds, ours, len(events), "events")
+        python = options.quix_python if peer == "quix" else sys.executable
+        runs[peer] = partial(run_peer, broker, events, python, peer)
+    _, expected = run_ours(broker, events, plain, 1)  # which also warms the broker up
+    found = {name: [] for name in runs}
+    for turn in range(options.rounds):
+        for name, run in runs.items():
+            if name not in SLOW_PEERS or turn == options.rounds // 2:
+                seconds, result = run()
+                require_equal(name, result, expected)
+                found[name].append(seconds)
+    print(f"{len(events):,} events, whole process, medians (the last column is time over ours)")
+    ours = np.median(found["stream-te, te and n"])
+    for name, seconds in found.items():
+        report(name, np.median(seconds), ours, len(events), "events")
 
 
 def delays(rig, events, rate):
@@ -179,7 +180,7 @@ if __name__ == "__main__":
         "--quix-python", default=sys.executable, help="one that has quixstreams and msgspec"
     )
     parser.add_argument("--seconds", type=int, default=10)
-    parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, Broker(scratch) as kafka:
         (throughput if arguments.what == "throughput" else latency)(kafka, arguments)
