@@ -30,11 +30,12 @@ def _zeroed(size: int) -> Any:
 def with_room(array: Array, used: int, needed: int) -> Array:
     """The array, or a longer one with its first `used` items and zeros after them.
 
-    Pages that are never touched take no memory, so doubling costs address space only.
+    Pages that are never touched take no memory, so spare room costs address space only.
     """
     if needed <= len(array):
         return array
-    shape = (max(needed, 2 * len(array)), *array.shape[1:])
+    growth = 4 if _LARGE_BLOCK <= array.nbytes <= 4 * _SLAB else 2
+    shape = (max(needed, growth * len(array)), *array.shape[1:])
     size = math.prod(shape) * array.itemsize
     grown: Array = np.ndarray(shape, array.dtype, _zeroed(size))
     if used:
