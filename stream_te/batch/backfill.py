@@ -15,6 +15,7 @@ from stream_te.columns.text import Text
 from stream_te.config import Config
 from stream_te.core import admission as verdict
 from stream_te.core.ledger import Admitted, Ledger, blank_labels
+from stream_te.core.store import ASKED
 from stream_te.core.tape import NewRows, Tape
 from stream_te.engine.assembly import Assembler
 from stream_te.engine.threads import Shards
@@ -28,7 +29,7 @@ from stream_te.formats.times import time_series
 
 ORPHAN = "orphan_label"
 _SET_ASIDE = -1
-_RELEASED_AT_ONCE = 480_000
+_ASKED_AT_ONCE = 480_000
 
 
 class Backfill:
@@ -87,7 +88,8 @@ class Backfill:
         positions = None if self.written().all() else np.flatnonzero(self.written())
         rows = self._row_of if positions is None else self._row_of[positions]
         kept, order = self._kept_columns(), self.ledger.finish_loading()
-        for start, values in in_input_order(self._answers(), order, rows, self._assembler.schema):
+        answers = self._answers(order)
+        for start, values in in_input_order(answers, order, rows, self._assembler.schema):
             part = np.arange(start, start + values.height)
             yield self._output(
                 part if positions is None else positions[part], rows[part], values, kept
@@ -166,12 +168,13 @@ class Backfill:
         self.summary.rejected += reject.kind != ORPHAN
         self._on_reject(reject)
 
-    def _tapes(self) -> Iterator[Tape]:
-        while len(self.ledger.held):
-            yield from self.ledger.tapes(*self.ledger.release(limit=_RELEASED_AT_ONCE))
+    def _tapes(self, order: Array) -> Iterator[Tape]:
+        for start in range(0, len(order), _ASKED_AT_ONCE):
+            rows = order[start : start + _ASKED_AT_ONCE].astype(np.int64)
+            yield from self.ledger.tapes(rows, np.full(len(rows), ASKED, np.int8))
 
-    def _answers(self) -> Iterator[pl.DataFrame]:
-        for tape, values in self._shards.obey(self._tapes()):
+    def _answers(self, order: Array) -> Iterator[pl.DataFrame]:
+        for tape, values in self._shards.obey(self._tapes(order)):
             self.summary.fell_back.update(self._assembler.fallbacks(values))
             for query, fault in self._assembler.refusals(values).items():
                 self._refusals[int(tape.rows[query])] = fault

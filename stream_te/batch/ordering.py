@@ -1,19 +1,25 @@
 """Answers come in time order, and are written in input order."""
 
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from stream_te.columns.compiled import Array
+from stream_te.engine.threads import ahead, cores_for
 
 _FRAME_ROWS = 1 << 18
-_RUN_ROWS = 1 << 21
+_RUN_ROWS = 1 << 19
 _MOST_ROWS_IN_MEMORY = 12_000_000
+_HALF = 32
+_LOW = (1 << _HALF) - 1
+_POSITION = "position"
+
+Run = tuple[pl.DataFrame, Array]
+"""Some answers in the order of their positions, and where each output frame's share begins."""
 
 
 def in_input_order(
@@ -25,36 +31,72 @@ def in_input_order(
     elif np.array_equal(answered, wanted):
         yield from _joined(answers, _FRAME_ROWS)
     else:
-        places = np.empty(len(answered), np.int32)
-        places[answered] = np.arange(len(answered), dtype=np.int32)
-        places = places[wanted]
-        yield from _reordered(answers, places)
+        starts = range(0, len(wanted), _FRAME_ROWS)
+        runs = _runs(answers, _destinations(answered, wanted, starts), starts)
+        regroup = _through_disk if len(wanted) > _MOST_ROWS_IN_MEMORY else _in_memory
+        for start, frame in zip(starts, regroup(runs, len(starts)), strict=True):
+            order = np.empty(frame.height, np.uint32)
+            order[frame.drop_in_place(_POSITION).to_numpy() - start] = np.arange(len(order))
+            yield start, _gathered(frame, order)
 
 
-def _reordered(
-    answers: Iterable[pl.DataFrame], places: Array
-) -> Iterator[tuple[int, pl.DataFrame]]:
-    """Put runs of answers in order one by one, on disk if they are many, and then interleave them."""
-    with ExitStack() as stack:
-        spills = len(places) > _MOST_ROWS_IN_MEMORY
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory())) if spills else None
-        runs, run_of = [], np.empty(len(places), np.uint16)
-        for number, (start, frame) in enumerate(_joined(answers, _RUN_ROWS)):
-            own = (places >= start) & (places < start + frame.height)
-            run_of[own] = number
-            run = frame.rechunk()[places[own] - start]
-            if folder:
-                run.write_ipc(folder / str(number))
-            runs.append(pl.scan_ipc(folder / str(number)) if folder else run.lazy())
-        taken = np.zeros(len(runs), np.int64)
-        for start in range(0, len(places), _FRAME_ROWS):
-            sources = run_of[start : start + _FRAME_ROWS]
-            counts = np.bincount(sources, minlength=len(runs))
-            parts = map(pl.LazyFrame.slice, runs, taken.tolist(), counts.tolist())
-            taken += counts
-            order = np.empty(len(sources), np.int64)
-            order[np.argsort(sources, stable=True)] = np.arange(len(sources))
-            yield start, pl.concat(parts).collect().rechunk()[order]
+def _destinations(answered: Array, wanted: Array, starts: range) -> Array:
+    """An answer's number and a position that wants it, as the halves of sorted integers."""
+    numbers = np.empty(len(answered), np.int32)
+    numbers[answered] = np.arange(len(answered), dtype=np.int32)
+    pairs = np.arange(len(wanted))
+    for start in starts:
+        part = slice(start, start + _FRAME_ROWS)
+        pairs[part] |= numbers[wanted[part]].astype(np.int64) << _HALF
+    pairs.sort()
+    return pairs
+
+
+def _runs(answers: Iterable[pl.DataFrame], destinations: Array, starts: range) -> Iterator[Run]:
+    for first, frame in _joined(answers, _RUN_ROWS):
+        ends = destinations.searchsorted([first << _HALF, (first + frame.height) << _HALF])
+        own = destinations[slice(*ends)]
+        own = np.sort((own & _LOW) << _HALF | own >> _HALF)
+        positions = own >> _HALF
+        run = _gathered(frame, (own & _LOW) - first)
+        del frame  # a run is a hundred megabytes or more, so none outstays its use
+        run.insert_column(run.width, pl.Series(_POSITION, positions))
+        yield run, positions.searchsorted([*starts, starts.stop])
+        del run
+
+
+def _gathered(frame: pl.DataFrame, rows: Array) -> pl.DataFrame:
+    """Column by column, so that no second copy of the whole is made."""
+    picks = pl.Series(rows, dtype=pl.get_index_type())
+    columns = ahead(lambda column: column.rechunk()[picks], frame, cores_for(len(rows)))
+    return pl.DataFrame(list(columns))
+
+
+def _in_memory(runs: Iterable[Run], frames: int) -> Iterator[pl.DataFrame]:
+    held = list(runs)
+    for at in range(frames):
+        yield pl.concat(run[bounds[at] : bounds[at + 1]] for run, bounds in held)
+
+
+def _through_disk(runs: Iterable[Run], frames: int) -> Iterator[pl.DataFrame]:
+    """The file has no name, so not even a killed process leaves answers behind."""
+    import pyarrow as pa
+
+    with tempfile.TemporaryFile() as file:
+        shares: dict[int, list[tuple[int, int]]] = defaultdict(list)
+        for run, bounds in runs:
+            table = run.to_arrow(compat_level=pl.CompatLevel.oldest())
+            schema = table.schema
+            for at in np.flatnonzero(np.diff(bounds)).tolist():
+                for batch in table[bounds[at] : bounds[at + 1]].to_batches():
+                    shares[at].append((file.tell(), file.write(batch.serialize())))
+            del run, table
+        for at in range(frames):
+            batches = []
+            for offset, size in shares.pop(at):
+                file.seek(offset)
+                batches.append(pa.ipc.read_record_batch(pa.py_buffer(file.read(size)), schema))
+            yield pl.DataFrame(pa.Table.from_batches(batches).combine_chunks())
 
 
 def _joined(frames: Iterable[pl.DataFrame], rows: int) -> Iterator[tuple[int, pl.DataFrame]]:
@@ -64,7 +106,14 @@ def _joined(frames: Iterable[pl.DataFrame], rows: int) -> Iterator[tuple[int, pl
         parts.append(frame)
         height += frame.height
         if height >= rows:
-            yield start, pl.concat(parts)
-            start, height, parts = start + height, 0, []
+            yield start, _drained(parts)
+            start, height = start + height, 0
     if height:
-        yield start, pl.concat(parts)
+        yield start, _drained(parts)
+
+
+def _drained(parts: list[pl.DataFrame]) -> pl.DataFrame:
+    """Leaves the consumer as the only holder."""
+    whole = pl.concat(parts)
+    parts.clear()
+    return whole

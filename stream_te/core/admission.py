@@ -80,7 +80,7 @@ def judge_timing(
 def admit_applications(
     codes: Array, positions: Array, times: Array, digests: Array, status: int,
     forget_after: int, forgotten_before: int, too_old_before: int, late_before: int,
-    records: Array, details: Array, newest: Array, size: int,
+    records: Array, details: Array, marks: Array, newest: Array, size: int,
     verdicts: Array, rows: Array, fresh: Array, counts: Array,
 ) -> int:  # fmt: skip
     """Add the new ones as rows, and list their positions in `fresh`. Returns how many."""
@@ -91,7 +91,7 @@ def admit_applications(
         while row >= 0 and (
             abs(time - records[row].time) > forget_after or records[row].time < forgotten_before
         ):
-            row = details[row].earlier
+            row = marks[row].earlier
         too_old = time < too_old_before
         if time < forgotten_before:
             verdict = FORGOTTEN
@@ -101,13 +101,13 @@ def admit_applications(
             record, detail = records[row], details[row]
             record.time, record.known, record.value = time, NEVER, ABSENT
             record.more, record.hidden = -1, 0
-            detail.digest, detail.id, detail.status = digest, codes[index], status
-            link_id(details, newest, row)
+            marks[row].digest, detail.id, detail.status = digest, codes[index], status
+            link_id(details, marks, newest, row)
             verdict = LATE if time < late_before else ACCEPTED
             if too_old:
                 detail.status = DONE if status == ASKED else PASSED
                 verdict = TOO_OLD if status == ASKED else LATE
-        elif time != records[row].time or digest != details[row].digest:
+        elif time != records[row].time or digest != marks[row].digest:
             verdict = CONFLICT
         elif status == ASKED and details[row].status == HISTORY:
             verdict, details[row].status = RECALLED, ASKED
@@ -122,7 +122,7 @@ def admit_applications(
 
 
 @inlined
-def _application_of(known: int, row: int, records: Array, details: Array) -> int:
+def _application_of(known: int, row: int, records: Array, marks: Array) -> int:
     """Of the rows with one id, the newest at or before `known`; failing that, any."""
     best = row
     while row >= 0:
@@ -131,14 +131,14 @@ def _application_of(known: int, row: int, records: Array, details: Array) -> int
             time > best_time or best_time > known > NO_TIME
         ):
             best = row
-        row = details[row].earlier
+        row = marks[row].earlier
     return best
 
 
 @kernel
 def admit_labels(
     labels: Array, maturity: int, forget_after: int, forgotten_before: int,
-    records: Array, details: Array, newest: Array, links: Array, spare: int,
+    records: Array, marks: Array, newest: Array, links: Array, spare: int,
     times: Array, rows: Array, end: int, counts: Array,
 ) -> tuple[int, int]:  # fmt: skip
     """Join labels that have no row yet, store them, and list their instants in `times`, `rows`.
@@ -154,7 +154,7 @@ def admit_labels(
         if row < 0:
             row = newest[label.id] - 1
             if row >= 0 and forget_after != FOREVER:
-                row = _application_of(label.known, row, records, details)
+                row = _application_of(label.known, row, records, marks)
         verdict = NO_APPLICATION
         if row >= 0:
             time = records[row].time

@@ -125,7 +125,14 @@ class Express:
         known, cells = totals.categories.size, count * len(totals.every_column)
         totals.categories.reserve(cells, count * _MOST_BYTES)
         totals.words = with_room(totals.words, known, known + cells)
-        rows = (store.ids.state, store.records, store.details, store.newest, store.links)
+        rows = (
+            store.ids.state,
+            store.records,
+            store.details,
+            store.marks,
+            store.newest,
+            store.links,
+        )
         self._answer.bind(
             self._admission, rows, np.empty((2, 1), np.int64), sweep.follows_applications,
             sweep.state, totals.categories.state, shard.own_sources, totals.every_column,
@@ -146,7 +153,7 @@ def _answer(
     admission, stored, outcome, follows, sweep, dictionary = bound[:6]
     sources, columns, codes, words, formulas, reading = bound[6:]
     first, id_codes, counts = admission
-    ids, records, details, newest, links = stored
+    ids, records, details, marks, newest, links = stored
     state, edges, totals, known_times, known_rows, applied_times, applied_rows = sweep
     ops, slots, ends, population, rows, times, reveals, read, missing, served, terms, out = reading
     one, zero = len(first), first[0]  # not literals, for which the kernels would compile anew
@@ -158,7 +165,7 @@ def _answer(
     times[0], never = time, zero + NO_TIME
     admit_applications(
         id_codes[0], first, times, digests, zero + DONE, zero, never, never, never,
-        records, details, newest, row, outcome[0], rows, outcome[1], counts,
+        records, details, marks, newest, row, outcome[0], rows, outcome[1], counts,
     )  # fmt: skip
     if follows:
         applied_times[applied_size], applied_rows[applied_size] = time, row
@@ -200,7 +207,7 @@ def _learn(
     """Returns the next spare link, and the `size` and the `end` of the labels' timeline."""
     admission, stored, labels, maturity, forget_after, times, rows, by_id = bound
     first, id_codes, counts = admission
-    ids, records, details, newest, links = stored
+    ids, records, details, marks, newest, links = stored
     one, zero, label = len(first), first[0], labels[0]
     fill_codes(id_data, id_offsets, one, first, first, id_codes, one < zero, zero, ids)
     if id_codes[0, 0] < 0:
@@ -208,7 +215,7 @@ def _learn(
     label.id, label.row, label.known, label.value = id_codes[0, 0], -1, known, value
     spare, new_end = admit_labels(
         labels, maturity, forget_after, forgotten_before,
-        records, details, newest, links, spare, times, rows, end, counts,
+        records, marks, newest, links, spare, times, rows, end, counts,
     )  # fmt: skip
     if label.verdict != ACCEPTED:
         return _DECLINED, size, end

@@ -118,11 +118,10 @@ class Ledger:
         return self._admit(batch, ASKED, self.forget_after, NO_TIME, NO_TIME, NO_TIME)
 
     def finish_loading(self) -> Array:
-        """Trade the index of ids for the queues. Returns the rows in the order of their release."""
-        self.store.ids.freeze()
-        self.store.newest = self.store.newest[:0].copy()
+        """Take no more records. Returns all rows, in the order to ask for their `tapes`."""
+        self.store.freeze()
         self.sweep.settle()
-        held, size = self.held, self.store.size
+        held, size = Timeline(self.store, stable=True), self.store.size
         held.add(self.store.records["time"][:size], np.arange(size, dtype=np.int32))
         held.settle()
         self._follow(held.rows[:size], held.times[:size])
@@ -190,7 +189,7 @@ class Ledger:
         counts = np.zeros(VERDICTS, np.int64)
         store.link_count, known.end = admit_labels(
             labels, self.maturity, self.forget_after, forgotten_before,
-            store.records, store.details, store.newest, store.links, store.link_count,
+            store.records, store.marks, store.newest, store.links, store.link_count,
             known.times, known.rows, known.end, counts,
         )  # fmt: skip
         if counts[verdict.LATE]:
@@ -289,7 +288,8 @@ class Ledger:
         added = admit_applications(
             codes, batch.usable, batch.times, batch.digests, status,
             forget_after, forgotten_before, too_old_before, late_before,
-            store.records, store.details, store.newest, store.size, verdicts, rows, fresh, counts,
+            store.records, store.details, store.marks, store.newest, store.size,
+            verdicts, rows, fresh, counts,
         )  # fmt: skip
         store.size += added
         new = NewRows(batch.categories, fresh[:added], batch.ids if self.layout.each else None)

@@ -16,8 +16,9 @@ RECORD = np.dtype(
     [("time", "i8"), ("known", "i8"), ("value", "i8"), ("more", "i4"), ("hidden", "i4")], True
 )
 LINK = np.dtype([("known", "i8"), ("value", "i8"), ("more", "i4"), ("row", "i4")], True)
-# `earlier` is the previous row with this id, which `forget_after` allows.
-DETAIL = np.dtype([("digest", "u8"), ("id", "i4"), ("earlier", "i4"), ("status", "i1")])
+DETAIL = np.dtype([("id", "i4"), ("status", "i1")])
+# To know a row again. `earlier` is the previous row with its id, which `forget_after` allows.
+MARK = np.dtype([("digest", "u8"), ("earlier", "i4")])
 STANDING = np.dtype([("first", "i8"), ("slot", "i8"), ("n", "i8"), ("s", "i8")], True)
 
 # Statuses. The first three are held until their turn.
@@ -38,6 +39,7 @@ class Store:
         self.newest = np.zeros(0, np.int32)  # by id: its newest row plus one
         self.records = np.zeros(0, RECORD)
         self.details = np.zeros(0, DETAIL)
+        self.marks = np.zeros(0, MARK)
         self.size = 0
         self.links = np.zeros(0, LINK)
         self.link_count = 0
@@ -45,6 +47,12 @@ class Store:
     def reserve(self, rows: int) -> None:
         self.records = with_room(self.records, self.size, self.size + rows)
         self.details = with_room(self.details, self.size, self.size + rows)
+        self.marks = with_room(self.marks, self.size, self.size + rows)
+
+    def freeze(self) -> None:
+        """Give up the means to find a row by its id, which are a fifth of a backfill's memory."""
+        self.ids.freeze()
+        self.newest, self.marks = self.newest[:0].copy(), self.marks[:0].copy()
 
     def reserve_links(self, links: int) -> None:
         self.links = with_room(self.links, self.link_count, self.link_count + links)
@@ -79,6 +87,7 @@ class Store:
         link_numbers = renumbering(kept_links)
         self.links = links[kept_links]
         self.records = self.records[: self.size][keep]
+        self.marks = self.marks[: self.size][keep]
         self.details = details = self.details[: self.size][keep]
         self.size, self.link_count = len(details), len(self.links)
         self.links["row"] = rows[self.links["row"]]
@@ -89,15 +98,15 @@ class Store:
         codes = self.ids.retain(used)
         details["id"] = codes[details["id"]]
         self.newest = np.zeros(self.ids.size, np.int32)
-        _relink(details, self.newest)
+        _relink(details, self.marks, self.newest)
         return rows, codes
 
 
 @inlined
-def link_id(details: Array, newest: Array, row: int) -> None:
-    detail = details[row]
-    detail.earlier = newest[detail.id] - 1
-    newest[detail.id] = row + 1
+def link_id(details: Array, marks: Array, newest: Array, row: int) -> None:
+    code = details[row].id
+    marks[row].earlier = newest[code] - 1
+    newest[code] = row + 1
 
 
 @inlined
@@ -182,6 +191,6 @@ def _standings(records: Array, links: Array, cutoff: int, ripening: int, out: Ar
 
 
 @kernel
-def _relink(details: Array, newest: Array) -> None:
+def _relink(details: Array, marks: Array, newest: Array) -> None:
     for row in range(len(details)):
-        link_id(details, newest, row)
+        link_id(details, marks, newest, row)

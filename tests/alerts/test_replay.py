@@ -188,7 +188,7 @@ def test_memory_is_bounded_under_ever_new_entities(forgets):
     events = {"forget_after": "5d"} if forgets else {}
     config = settings(events=events, encoding={"windows": ["10d"]}, alerts={"baseline": "6d"})
     encoder, entities, sizes = Encoder(config, alerts=True), [], []
-    shard = encoder._job._shard
+    shard = encoder._job.shard
     for day in range(240):
         rows = honest(1, per_day=300, seed=day, start=START + day * DAY)
         encoder.encode([row | {"job": row["phone"]} for row in rows])
