@@ -1,7 +1,6 @@
 """Seconds for each shape of input through every interface: python -m benchmarks.doors"""
 
 import argparse
-import subprocess
 import tempfile
 from contextlib import ExitStack
 from functools import partial
@@ -75,7 +74,7 @@ def transformer(table, config):
 def live(table, config):
     with kafka.new_rig(broker, config) as rig:
         kafka.send(rig, kafka.in_time_order(table))
-        run = partial(process, *COMMAND, stderr=subprocess.DEVNULL)
+        run = partial(process, *COMMAND)
         newest = table.sort("applied_at")["application_id"][-1]
         verbs = (["run", "--until-end"], ["run", "--until-end"], ["explain", newest])
         return [timed(partial(run, *verb, "--config", rig.config))[0] for verb in verbs]

@@ -3,7 +3,6 @@
 import argparse
 import io
 import os
-import subprocess
 import sys
 import tempfile
 import time
@@ -68,7 +67,7 @@ def run_ours(broker, events, settings, processes):
     with new_rig(broker, settings) as rig:
         send(rig, events)
         command = [*COMMAND, "run", "--config", rig.config, "--until-end", "--processes", processes]
-        return timed(partial(process, *command, stderr=subprocess.DEVNULL))[0], answers(rig)
+        return timed(partial(process, *command))[0], answers(rig)
 
 
 def run_peer(broker, events, python, peer):

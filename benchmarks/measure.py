@@ -19,7 +19,10 @@ def timed(work, repeats=1):
 
 
 def process(*command, **options):
-    subprocess.run(list(map(str, command)), stdout=subprocess.DEVNULL, check=True, **options)
+    """Run a command, which is heard only if it fails."""
+    done = subprocess.run(list(map(str, command)), capture_output=True, check=False, **options)
+    if done.returncode:
+        raise SystemExit(f"{done.args} failed:\n{done.stderr.decode()}")
 
 
 def peak_memory(*command):

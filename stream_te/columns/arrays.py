@@ -13,6 +13,7 @@ from stream_te.columns.compiled import Array
 _LARGE_BLOCK = 1 << 19
 _SLAB = 1 << 24
 _FEW_ITEMS = 8_192
+_MIDDLING_LENGTHS = range(1 << 15, 1 << 23)
 _scratch = threading.local()
 
 
@@ -31,10 +32,11 @@ def with_room(array: Array, used: int, needed: int) -> Array:
     """The array, or a longer one with its first `used` items and zeros after them.
 
     Pages that are never touched take no memory, so spare room costs address space only.
+    Arrays of one length grow to one length, so that one of a set can stand for the others.
     """
     if needed <= len(array):
         return array
-    growth = 4 if _LARGE_BLOCK <= array.nbytes <= 4 * _SLAB else 2
+    growth = 4 if len(array) in _MIDDLING_LENGTHS else 2
     shape = (max(needed, growth * len(array)), *array.shape[1:])
     size = math.prod(shape) * array.itemsize
     grown: Array = np.ndarray(shape, array.dtype, _zeroed(size))
