@@ -10,8 +10,9 @@ from stream_te.columns.batches import NO_TIME
 from stream_te.columns.compiled import Array
 from stream_te.columns.text import Text
 from stream_te.config import Config
+from stream_te.formats.amounts import read_amounts
 from stream_te.formats.categories import NOT_AVAILABLE
-from stream_te.formats.cells import numbers, series_strings
+from stream_te.formats.cells import series_strings
 from stream_te.formats.faults import Faults
 from stream_te.formats.sources import Source
 from stream_te.formats.spelling import FOLD, respell
@@ -65,7 +66,9 @@ def _profile(name: str, column: pl.Series) -> Profile:
     filled = profile.values.is_not_null().to_numpy()
     if not filled.any():
         return profile
-    if (parsed := numbers(text)).count() == filled.sum():
+    # Either reading of an ambiguous comma shows that these are numbers.
+    parsed = pl.Series(read_amounts(text, "decimal"), nan_to_null=True)
+    if parsed.count() == filled.sum():
         profile.numbers = parsed
         if profile.named("at|time|timestamp|date|ts"):
             middle = np.nanmedian(parsed.to_numpy())

@@ -13,6 +13,7 @@ Spelling = str | int | float | bool
 Unknown = Literal["global", "null", "error", "pessimistic"]
 Missing = Literal["category", "global", "null", "-1", -1]
 Output = Literal["te", "n", "risk", "woe", "flags"]
+AmbiguousComma = Literal["error", "decimal", "thousands"]
 
 SMOOTHING_PRESETS = {"scarce": 20.0, "new_product": 15.0, "ordinary": 10.0, "mass": 5.0}
 
@@ -28,6 +29,7 @@ class Events(Struct, frozen=True):
     repeated_hour: Literal["error", "earlier", "later"] = "error"
     time_format: Name | None = None
     label_time_format: Name | None = None
+    ambiguous_comma: AmbiguousComma = "error"
     max_lateness: Duration = Duration.parse("7d")
     max_clock_skew: Duration = Duration.parse("5m")
     forget_after: Duration | None = None

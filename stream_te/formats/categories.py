@@ -10,8 +10,10 @@ from stream_te.columns.compiled import Array, kernel, unsigned
 from stream_te.columns.text import Text, cell_at
 from stream_te.config import Config
 from stream_te.config.features import Binned, Column, Crossed, Merged, field_names
+from stream_te.config.sections import AmbiguousComma
 from stream_te.errors import ConfigError
-from stream_te.formats.cells import cell_text, numbers
+from stream_te.formats.amounts import comma_advice, read_amounts
+from stream_te.formats.cells import cell_text
 from stream_te.formats.faults import Faults, quote
 from stream_te.formats.spelling import EXACT, FOLD, LONGEST, digests, respell, respell_values
 
@@ -36,7 +38,7 @@ def bin_numbers(values: Array, edges: Sequence[float]) -> Array:
 class Categories:
     def __init__(self, config: Config) -> None:
         self._fields, self._columns = config.fields, config.columns
-        self._exact = config.exact_fields
+        self._exact, self._comma = config.exact_fields, config.events.ambiguous_comma
         self.modes = np.array([EXACT if name in self._exact else FOLD for name in config.fields])
         self._groups = {c: self._merge_map(c) for c in config.columns if isinstance(c, Merged)}
 
@@ -54,7 +56,7 @@ class Categories:
         }
         for column in self._columns[len(self._fields) :]:
             if isinstance(column, Binned):
-                made[column] = _binned(column, made[column.source], faults)
+                made[column] = _binned(column, made[column.source], self._comma, faults)
             elif isinstance(column, Merged):
                 made[column] = _merged(made[column.source], self._groups[column], column.other)
             elif isinstance(column, Crossed):
@@ -74,14 +76,15 @@ class Categories:
         return groups
 
 
-def _binned(column: Binned, text: Text, faults: Faults) -> Text:
-    values = numbers(text).to_numpy()
+def _binned(column: Binned, text: Text, comma: AmbiguousComma, faults: Faults) -> Text:
+    values = read_amounts(text, comma)
     others = np.flatnonzero(np.isnan(values))
     words, indexes = text.take(others).distinct()
     blank = np.array([word.lower() in (*NOT_AVAILABLE, "nan") for word in words], bool)
     faults.add(
         others[~blank[indexes]], column.source.name, "not_a_number",
-        lambda at: f"{quote(text[at])} is not a finite number, and this field has bins",
+        lambda at: f"{quote(text[at])} is not a finite number, and this field has bins"
+        + comma_advice(text[at], comma),
     )  # fmt: skip
     return Text.of([*bin_names(column.edges), ""]).take(bin_numbers(values, column.edges))
 

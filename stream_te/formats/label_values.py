@@ -8,8 +8,9 @@ from stream_te.columns.dictionary import Dictionary
 from stream_te.columns.text import Text
 from stream_te.config import Config
 from stream_te.errors import ConfigError
+from stream_te.formats.amounts import comma_advice, read_amounts
 from stream_te.formats.categories import NOT_AVAILABLE
-from stream_te.formats.cells import EXACT_IN_A_FLOAT, numbers
+from stream_te.formats.cells import EXACT_IN_A_FLOAT
 from stream_te.formats.faults import Faults, quote
 from stream_te.formats.spelling import FOLD, respell, respell_values
 
@@ -21,6 +22,7 @@ DEFAULT_WORDS = {"bad": ("1", "true", "yes"), "good": ("0", "false", "no")}
 class LabelValues:
     def __init__(self, config: Config) -> None:
         self._labels, self._column = config.labels, config.events.label
+        self._comma = config.events.ambiguous_comma
         lists = {"": "pending"}
         for name in _MEANINGS:
             for word in respell_values(getattr(self._labels, name) or (), FOLD):
@@ -30,9 +32,13 @@ class LabelValues:
             if getattr(self._labels, name) is None and not self._labels.numeric:
                 lists = dict.fromkeys(words, name) | lists
         self._lists = dict.fromkeys(NOT_AVAILABLE, "pending") | lists
+        # Spelling drops the ".0" of a whole number, but not a decimal comma's ",0".
+        wholes = filter(str.isdecimal, lists)
+        spellings = {word + zeros: word for word in wholes for zeros in (",0", ",00")}
+        spellings |= {word: word for word in self._lists}
         self._words = Dictionary()
-        self._words.codes(Text.of(list(self._lists)))
-        self._values = np.array([*map(self.listed, self._lists), ABSENT])
+        self._words.codes(Text.of(list(spellings)))
+        self._values = np.array([*map(self.listed, spellings.values()), ABSENT])
 
     def listed(self, word: str) -> int:
         """The value of a word that is spelled already; ABSENT if it is pending or in no list."""
@@ -46,7 +52,7 @@ class LabelValues:
         values: Array = self._values[codes]
         unlisted = np.flatnonzero(codes < 0)
         if len(unlisted) and self._labels.numeric:
-            amounts = numbers(words.take(unlisted)).to_numpy()
+            amounts = read_amounts(words.take(unlisted), self._comma)
             low, high = self._labels.bounds
             steps = np.rint(amounts * self._labels.scale)
             fit = (amounts >= low) & (amounts <= high) & (np.abs(steps) < EXACT_IN_A_FLOAT)
@@ -56,6 +62,8 @@ class LabelValues:
         return values
 
     def _why(self, cell: str) -> str:
+        if self._labels.numeric and (advice := comma_advice(cell, self._comma)):
+            return f"{quote(cell)} is not one number{advice}"
         if self._labels.numeric:
             limit = EXACT_IN_A_FLOAT / self._labels.scale
             low, high = self._labels.bounds

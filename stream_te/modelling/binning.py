@@ -15,8 +15,9 @@ from stream_te.columns.text import Text
 from stream_te.config import Config
 from stream_te.config.parse import suggestion
 from stream_te.errors import ConfigError, InputError
+from stream_te.formats.amounts import read_amounts
 from stream_te.formats.categories import Categories, bin_names, bin_numbers
-from stream_te.formats.cells import numbers, series_strings
+from stream_te.formats.cells import series_strings
 from stream_te.formats.faults import Faults
 from stream_te.modelling import edges as cutting
 from stream_te.modelling.frames import Frame, raise_faults
@@ -160,4 +161,4 @@ def read_numbers(series: pl.Series) -> Array:
     except InputError as error:
         error.add_note('For the WOE of categories, use SafeTargetEncoder(outputs=["woe"]).')
         raise
-    return numbers(cells.column(0)).to_numpy()
+    return read_amounts(cells.column(0))

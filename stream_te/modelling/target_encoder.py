@@ -90,6 +90,7 @@ class SafeTargetEncoder(Transformer):
     clock: str | None = None
     timezone: str | None = None
     repeated_hour: str | None = None
+    ambiguous_comma: str | None = None
     time_format: str | None = None
     label_time_format: str | None = None
     max_clock_skew: str | None = None

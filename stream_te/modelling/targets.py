@@ -11,7 +11,8 @@ from stream_te.columns.compiled import Array
 from stream_te.columns.text import Text
 from stream_te.config import Config
 from stream_te.errors import InputError
-from stream_te.formats.cells import EXACT_IN_A_FLOAT, numbers, series_strings
+from stream_te.formats.amounts import read_amounts
+from stream_te.formats.cells import EXACT_IN_A_FLOAT, series_strings
 from stream_te.formats.faults import Faults
 from stream_te.formats.label_values import LabelValues
 from stream_te.modelling.frames import as_series, raise_faults
@@ -45,7 +46,8 @@ def amounts(y: pl.Series) -> Array | None:
     if y.dtype.is_numeric():
         values = y.cast(pl.Float64).to_numpy()
     else:
-        values = numbers(Text.from_series(series_strings(y.unique()))).to_numpy()
+        # The larger reading, since these bound the sums.
+        values = read_amounts(Text.from_series(series_strings(y.unique())), "thousands")
     values = values[np.isfinite(values)]
     return np.abs(values) if ((values != 0) & (values != 1)).any() else None
 
