@@ -1,5 +1,9 @@
-"""Simulated files, audit, backfill, LightGBM with SHAP, and serving. Usage: end_to_end.py FOLDER"""
+"""Simulated files, audit, backfill, LightGBM with SHAP, and serving.
 
+It needs: pip install ".[modelling]" lightgbm
+"""
+
+import argparse
 import sys
 from pathlib import Path
 
@@ -58,4 +62,8 @@ def main(folder):
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", nargs="?", type=Path, default="example-output")
+    output = parser.parse_args().folder
+    output.mkdir(parents=True, exist_ok=True)
+    main(output)

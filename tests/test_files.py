@@ -193,12 +193,19 @@ def test_a_file_of_the_wrong_kind_is_named(run, name):
 
 
 def test_rejects_are_set_aside_and_the_rest_goes_on(run):
-    assert run(
-        CLEAN + "10,soon,x,,\n11,2023-07-01,x,1,2023-06-01\n", "--rejects", "bad.csv"
-    ) == run(CLEAN)
+    bad_rows = "10,soon,x,,\n11,2023-07-01,x,1,2023-06-01\n"
+    assert run(CLEAN) == run(CLEAN + bad_rows, "--rejects", "bad.csv")
     rejects = pl.read_csv("bad.csv")
     assert rejects.select("row", "kind").rows() == [(7, "bad_time"), (8, "early_label")]
     assert json.loads(rejects["record"][0])["applied_at"] == "soon"
+    assert "1 of its rows are of the kind bad_time, such as in.csv, row 7" in run.printed.out
+
+
+def test_rejects_are_not_offered_where_a_setting_is_lacking(run):
+    assert "--rejects" in run(CLEAN + "10,soon,x,,\n")
+    message = run(f"{HEADER}\n1,03/04/2023,x,,\n")
+    assert "time_format" in message
+    assert "--rejects" not in message
 
 
 def test_kept_columns_follow_and_numbers_stay_numbers(run):

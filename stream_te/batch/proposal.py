@@ -15,6 +15,7 @@ from stream_te.formats.label_values import DEFAULT_WORDS
 _LABEL_NAMES = r"bad|default\w*|label|target|fraud\w*|cancel\w*|outcome|status|y"
 _BAD_WORDS = r"^(bad|default|fraud|charge|chg|cancel|fail|writ)"
 _GOOD_WORDS = r"^(good|pif|paid|fully|repaid|legit|success|check)"
+_ENTITY_NAMES = "phone|mobile|device|email"
 _MOST_LABEL_VALUES = 8
 
 
@@ -117,7 +118,7 @@ def _events(
         elif column and column.ambiguous:
             yield f'# {setting} = "%d/%m/%Y"  # needed: the file does not show if day or month is first'
     yield 'timezone = "UTC"  # of times that name no zone'
-    entities = [column.name for column in rest if column.named("phone|mobile|device|email")]
+    entities = [column.name for column in rest if column.named(_ENTITY_NAMES)]
     yield f"# entity = {_toml(entities or 'phone')}  # who is applying, for alerts on probing"
 
 
@@ -158,7 +159,8 @@ def _labels(label: Profile, known: Profile | None, time: Profile | None) -> Iter
 def _encoding(columns: Sequence[Profile], label: Profile | None) -> Iterator[str]:
     features, notes, tables = [], [], []
     for column in columns:
-        name, amounts = _toml(column.name), column.numbers
+        name = _toml(column.name)
+        amounts = None if column.named(_ENTITY_NAMES) else column.numbers
         if column.distinct > 0.5 * len(column.values) > 25 and amounts is None:
             notes.append(f"# {name} is left out: its values hardly ever come again")
         elif label and _gives_away(column, label):

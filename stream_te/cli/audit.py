@@ -4,7 +4,12 @@ from argparse import Namespace
 from contextlib import ExitStack
 
 from stream_te.cli import printable
-from stream_te.cli.outputs import check_paths, reject_frame, stopping_at_bad_records
+from stream_te.cli.outputs import (
+    check_paths,
+    print_set_aside,
+    reject_frame,
+    stopping_at_bad_records,
+)
 from stream_te.errors import InputError, Reject
 from stream_te.formats.writers import check_output, whole_file, write_frames
 from stream_te.modelling import run_audit
@@ -40,7 +45,5 @@ def main(options: Namespace) -> int:
     counts = ", ".join(f"{count} {status}" for status, count in audit.findings["counts"].items())
     print(f"Checks: {counts}. Wrote {page} and {data}.")
     if options.rejects:
-        print(
-            f"{audit.findings['data']['rejected']:,} bad records were set aside in {options.rejects}."
-        )
+        print_set_aside(rejects, audit.findings["data"]["rejected"], options.rejects)
     return int(options.strict and audit.failed)

@@ -1,9 +1,11 @@
 """`stream-te backfill`."""
 
 from argparse import Namespace
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from statistics import median
 
 import polars as pl
 from rich.console import Console
@@ -13,12 +15,19 @@ from rich.table import Table
 from stream_te.batch.backfill import Backfill
 from stream_te.batch.inputs import Inputs
 from stream_te.batch.summary import Summary
-from stream_te.cli.outputs import check_paths, reject_frame, stopping_at_bad_records
+from stream_te.cli.outputs import (
+    check_paths,
+    print_set_aside,
+    reject_frame,
+    stopping_at_bad_records,
+)
 from stream_te.config import Config
 from stream_te.engine.threads import in_background
 from stream_te.errors import InputError, Reject
 from stream_te.formats.readers import file_format
 from stream_te.formats.writers import check_output, write_frames
+
+_MOSTLY = 0.75
 
 
 def main(options: Namespace) -> None:
@@ -48,7 +57,10 @@ def main(options: Namespace) -> None:
         if options.alerts:
             write_frames(options.alerts, [episodes := job.episodes()], files)
     job.count_spellings()
-    _print_summary(config, job.summary, options.out, options.rejects)
+    _print_counts(job.summary, options.out)
+    if options.rejects:
+        print_set_aside(rejects, job.summary.rejected, options.rejects)
+    _print_features(config, job.summary)
     if options.alerts:
         _print_alerts(episodes, options.alerts)
 
@@ -93,7 +105,7 @@ def _print_alerts(episodes: pl.DataFrame, path: Path) -> None:
     print(f"Wrote {episodes.height:,} alerts to {path}" + (f": {counts}." if counts else "."))
 
 
-def _print_summary(config: Config, summary: Summary, out: Path, rejects: Path | None) -> None:
+def _print_counts(summary: Summary, out: Path) -> None:
     print(f"Wrote {summary.rows:,} rows to {out}.")
     print(
         f"{summary.applications:,} applications, {summary.labels:,} labels used, "
@@ -101,12 +113,22 @@ def _print_summary(config: Config, summary: Summary, out: Path, rejects: Path | 
     )
     if summary.orphan_labels:
         print(f"{summary.orphan_labels:,} labels have no application, and were left out.")
-    if rejects:
-        print(f"{summary.rejected:,} bad records were set aside in {rejects}.")
+
+
+def _print_features(config: Config, summary: Summary) -> None:
+    shares = defaultdict[str, list[float]](list)
     table = Table("feature", "window", "fell back", "spellings merged", box=None, pad_edge=False)
     for feature in config.features:
         merged = sum(summary.merged_spellings.get(name, 0) for name in feature.fields)
         for window in feature.windows:
             share = summary.fell_back[feature.name, window.name] / max(summary.applications, 1)
+            shares[window.name].append(share)
             table.add_row(feature.name, window.name, f"{share:.1%}", f"{merged:,}")
     Console(markup=False, emoji=False, highlight=False).print(table)
+    for name, own in shares.items():
+        if median(own) > _MOSTLY:
+            minutes = " (m is for minutes)" * name.endswith("m")
+            print(
+                f"The window {name}{minutes} holds too few labels for most categories. A longer "
+                "one, merged categories or a lower min_samples would give more their own value."
+            )

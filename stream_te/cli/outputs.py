@@ -1,12 +1,14 @@
 """What the commands that write files share."""
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import polars as pl
 
+from stream_te.cli import printable
 from stream_te.errors import BadRecordError, InputError, Reject
 
 _REJECT_COLUMNS = dict.fromkeys(Reject._fields, pl.String) | {"row": pl.Int64}
@@ -28,8 +30,18 @@ def stopping_at_bad_records() -> Iterator[None]:
     try:
         yield
     except BadRecordError as error:
-        hint = "Nothing was written. To set bad records aside and go on, add --rejects FILE"
-        raise InputError(f"{error}\n{hint}") from None
+        hint = " To set bad records aside and go on, add --rejects FILE"
+        if error.rejects[0].kind == "ambiguous_time" and "time_format" in error.rejects[0].cause:
+            hint = ""  # a setting mends that, and the other rows need it too
+        raise InputError(f"{error}\nNothing was written.{hint}") from None
+
+
+def print_set_aside(rejects: list[Reject], count: int, path: Path) -> None:
+    print(f"{count:,} bad records were set aside in {path}.")
+    if count:
+        kind, times = Counter(reject.kind for reject in rejects).most_common(1)[0]
+        example = next(reject for reject in rejects if reject.kind == kind)
+        print(printable(f"{times:,} of its rows are of the kind {kind}, such as {example}"))
 
 
 def reject_frame(rejects: list[Reject]) -> pl.DataFrame:

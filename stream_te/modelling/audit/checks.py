@@ -122,7 +122,7 @@ def coverage(served: Served) -> Finding:
         "warm_up": warm_up,
     }
     shares = {kind: marked.mean() for kind, marked in kinds.items()}
-    summary = ", ".join(f"{shares[kind]:.1%} {kind}" for kind in ("fallback", "unknown", "missing"))
+    summary = ", ".join(f"{shares[kind]:.1%} {kind.replace('_', '-')}" for kind in list(kinds)[1:])
     thin = shares["fallback"] + shares["unknown"] + shares["warm_up"] > _MOST_WITHOUT_OWN
     summary += ". Most applications get no value from their own category." if thin else "."
     iv = advice = None
@@ -151,7 +151,10 @@ def leakage(served: Served) -> Finding:
     status = PASS
     appraisal = appraise(served.codes, study.outcomes)
     if appraisal["advice"] == LEAK:
-        status, summary = WARN, f"{summary} Its IV of {appraisal['iv']:.2f} is over 0.5."
+        status = WARN
+        summary += (
+            f" But the raw field tells much of it: its IV of {appraisal['iv']:.2f} is over 0.5."
+        )
     if abs(correlation) > _SUSPECT_CORRELATION:
         status = FAIL if abs(correlation) > _LEAKING_CORRELATION else WARN
     return finding(
