@@ -10,6 +10,8 @@ from decimal import Decimal
 import pytest
 
 from stream_te import Encoder
+from stream_te.alerts import rings
+from stream_te.alerts.records import FLAGS, PROBING
 from stream_te.core import express
 from stream_te.engine.shortcut import Shortcut
 from tests.alerts import scenes
@@ -102,12 +104,30 @@ def test_a_copy_goes_on_as_its_original_does(clone):
     assert answers[-1]["channel_n_180d"] > 0
 
 
-def test_flags_of_a_ring(taken):
+def without_entities(settings):
+    events = {name: value for name, value in settings["events"].items() if name != "entity"}
+    return settings | {"events": events}
+
+
+@pytest.mark.parametrize("adapt", [dict, without_entities])
+def test_flags_of_a_ring(adapt, taken):
     ring = scenes.ring(scenes.START + 9 * scenes.DAY, channel="kiosk", phone="one")
     stream = [("application", own) for own in scenes.in_order(scenes.honest(10) + ring)]
-    answers = both_ways(scenes.settings(), stream, taken)
+    answers = both_ways(adapt(scenes.settings()), stream, taken)
     assert sum(bool(answer["flags"]) for answer in answers) > 20
     assert taken["answer"] == len(stream)
+
+
+@pytest.mark.parametrize("seed", [0, 2, 5, 6])
+def test_flags_through_episodes_blocks_and_forgetting(seed, taken, monkeypatch):
+    monkeypatch.setattr(express, "_EVENTS_AT_ONCE", 40)
+    monkeypatch.setattr(rings, "_RENUMBER_AT", 300)
+    settings, applications, labels = scenes.turmoil(seed, 1_800)
+    stream = [("label", own) for own in labels] + [("application", own) for own in applications]
+    stream.sort(key=lambda event: event[1].get("applied_at") or event[1]["matured_at"] + 0.5)
+    answers = both_ways(without_entities(settings), stream, taken)
+    assert {flag for answer in answers for flag in answer["flags"]} == set(FLAGS) - {PROBING}
+    assert taken["answer"] > len(answers) / 2
 
 
 @pytest.mark.parametrize("zone", ["UTC", "America/New_York", "Australia/Lord_Howe"])

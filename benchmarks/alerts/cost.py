@@ -83,7 +83,7 @@ def main():
     rows = [(*case, round(1e9 * cpu / options.rows)) for case, cpu in seconds.items()]
     print(pl.DataFrame(rows, ["door", "outputs", "ns per application"], orient="row"))
     shard = stream(configs["all, with alerts"], applications, labels, options.batch)._job.shard
-    for name, watch in (("flags", shard._rings), ("early warning", shard._loans)):
+    for name, watch in (("flags", shard.rings), ("early warning", shard._loans)):
         print(f"{name}: {array_bytes(watch) / options.rows:.1f} bytes per application")
 
 

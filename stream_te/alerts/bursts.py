@@ -66,18 +66,24 @@ class Bursts:
     def reserve(self, categories: int) -> None:
         self._records = with_room(self._records, len(self._records), self._features + categories)
 
+    @property
+    def state(self) -> tuple[Any, ...]:
+        """For `scan_bursts`. It is good until more room is made."""
+        recent = self._recent
+        return (
+            self._fast, self._rate, recent["entries"], recent["codes"],
+            recent["burst_links"], recent["burst_notes"], self._records, self.peaks,
+        )  # fmt: skip
+
+    def workspace(self, entries: int) -> tuple[Array, Array]:
+        """The `members` and `hits` for a scan of so many entries."""
+        return np.empty((2, entries + 1), np.uint32), np.empty(2 * self._features * entries, HIT)
+
     def scan(self, stretch: Stretch) -> Array:
         """Hits, with entries for queries."""
-        recent = self._recent
-        hits = np.empty(2 * self._features * (stretch.stop - stretch.start), HIT)
-        members = np.empty((2, stretch.stop - stretch.start + 1), np.uint32)
+        members, hits = self.workspace(stretch.stop - stretch.start)
         members[0] = np.arange(stretch.start, stretch.stop + 1)
-        count = _scan(
-            *stretch, self._fast, self._rate, recent["entries"],
-            recent["codes"], recent["burst_links"], recent["burst_notes"],
-            self._records, self.peaks, members, hits,
-        )  # fmt: skip
-        return hits[:count]
+        return hits[: scan_bursts(*stretch, self.state, members, hits)]
 
     def subjects(self, track: int, entries: slice) -> Array:
         """The code that each entry has on a track, or -1."""
@@ -198,12 +204,12 @@ def _judge(
 
 
 @kernel
-def _scan(
-    start: int, stop: int, first: int, block: int, baseline: int, fast: int, rate: float,
-    entries: Array, codes: Array, all_links: Array, all_notes: Array, records: Array, peaks: Array,
-    members: Array, hits: Array,
+def scan_bursts(
+    start: int, stop: int, first: int, block: int, baseline: int,
+    state: Any, members: Array, hits: Array,
 ) -> int:  # fmt: skip
     """`members[0]` lists all entries, and `members[1]` is room to list those that are unseen."""
+    fast, rate, entries, codes, all_links, all_notes, records, peaks = state
     features, found, unseen, unseen_count = len(codes), 0, members[1], 0
     for turn in range(2 * features):
         feature, is_group = turn >> 1, turn & 1

@@ -58,6 +58,11 @@ class Episodes:
         self._clock, self._next_turn = NO_TIME, NEVER
 
     @property
+    def any_running(self) -> bool:
+        """If not, `follow` may be left out for a tape with no hits."""
+        return len(self._running) > 0
+
+    @property
     def codes(self) -> Array:
         codes: Array = self._running["key"] & _CODE
         return codes
@@ -73,7 +78,7 @@ class Episodes:
     ) -> Turns | None:
         """With `subjects`, a suspect's other applications are flagged too."""
         before, self._clock = self._clock, int(clocks[-1])
-        if not len(hits) and not len(self._running):
+        if not len(hits) and not self.any_running:
             return None
         events = np.concatenate([hits, *self._followers(hits, subjects)]) if subjects else hits
         if not len(events) and self._clock <= self._next_turn:

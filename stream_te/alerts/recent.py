@@ -43,14 +43,14 @@ class Recent:
     """
 
     def __init__(self, settings: Alerts, features: int) -> None:
-        self._slow, self._block_length = int(settings.slow), settings.baseline // 2
+        self.slow, self._block_length = int(settings.slow), settings.baseline // 2
         self._kept_for = settings.slow + settings.quiet
         self.arrays: dict[str, Array] = {
             "entries": np.zeros(0, _ENTRY),
             "codes": np.zeros((features, 0), np.int32),
         }
         self.size = 0
-        self.first = self._block = self.baseline = 1
+        self.first = self.block = self.baseline = 1
         self._block_index = self.clock = NO_TIME
 
     def __getitem__(self, name: str) -> Array:
@@ -63,15 +63,22 @@ class Recent:
     def clocks(self) -> Array:
         return self["entries"]["clock"][: self.size]
 
+    @property
+    def block_end(self) -> int:
+        return (self._block_index + 1) * self._block_length
+
     def first_at(self, clock: int) -> int:
         # NumPy's search would first copy the column.
         return bisect_left(self.clocks, clock)
 
+    def reserve(self, count: int) -> None:
+        if self.size + count + LOOKAHEAD > len(self["entries"]):
+            self._make_room(count)
+
     def add(self, times: Array, rows: Array, codes: Array, columns: Array) -> slice:
-        if self.size + len(times) + LOOKAHEAD > len(self["entries"]):
-            self._make_room(len(times))
-        self.clock = _enter(
-            times, rows, codes, columns, self.size, self._slow, self["entries"], self["codes"]
+        self.reserve(len(times))
+        self.clock = enter(
+            times, rows, codes, columns, self.size, self.slow, self["entries"], self["codes"]
         )
         self.size += len(times)
         return slice(self.size - len(times), self.size)
@@ -79,20 +86,20 @@ class Recent:
     def stretches(self, added: slice) -> Iterator[tuple[Stretch, int]]:
         """New entries cut at the ends of blocks, each with how many blocks begin after it."""
         start = added.start
-        while self.clock // self._block_length != self._block_index:
-            stop = self.first_at((self._block_index + 1) * self._block_length)
+        while self.clock >= self.block_end:
+            stop = self.first_at(self.block_end)
             passed = int(self.clocks[stop]) // self._block_length - self._block_index
-            yield Stretch(start, stop, self.first, self._block, self.baseline), passed
-            self.baseline = self._block if passed == 1 else self.first + stop
-            self._block, self._block_index = self.first + stop, self._block_index + passed
+            yield Stretch(start, stop, self.first, self.block, self.baseline), passed
+            self.baseline = self.block if passed == 1 else self.first + stop
+            self.block, self._block_index = self.first + stop, self._block_index + passed
             start = stop
-        yield Stretch(start, self.size, self.first, self._block, self.baseline), 0
+        yield Stretch(start, self.size, self.first, self.block, self.baseline), 0
 
     def renumber(self) -> int:
         """Start the numbers anew, so that they fit 32 bits. Returns by how much they fell."""
         fall = min(self.first, self.baseline) - 1
-        self.first, self._block, self.baseline = (
-            number - fall for number in (self.first, self._block, self.baseline)
+        self.first, self.block, self.baseline = (
+            number - fall for number in (self.first, self.block, self.baseline)
         )
         return fall
 
@@ -109,7 +116,7 @@ class Recent:
 
 
 @kernel
-def _enter(
+def enter(
     times: Array, rows: Array, row_codes: Array, columns: Array, size: int, slow: int,
     entries: Array, codes: Array,
 ) -> int:  # fmt: skip

@@ -32,26 +32,38 @@ class RingWatch:
     def __init__(self, recipes: Recipes, categories: Dictionary) -> None:
         config, self._recipes, self._categories = recipes.config, recipes, categories
         self._settings = settings = config.alerts
-        self._columns = np.array([watched.column for watched in recipes.watched])
+        self.columns = np.array([watched.column for watched in recipes.watched])
         self._encodings = [watched.encoding for watched in recipes.watched]
-        self._recent = Recent(settings, len(self._columns))
+        self.recent = Recent(settings, len(self.columns))
         self._fields = config.events.entity_fields
         rate, fast = config.false_alert_rate / 2, int(settings.fast)  # for each of two spans
-        self._bursts = Bursts(self._recent, len(self._columns), fast, _BURST_SHARE * rate / 2)
-        self._episodes: dict[Detector, Episodes] = {self._bursts: self._new_episodes()}
-        self._probing = None
+        self.bursts = Bursts(self.recent, len(self.columns), fast, _BURST_SHARE * rate / 2)
+        self._episodes: dict[Detector, Episodes] = {self.bursts: self._new_episodes()}
+        self.probing = None
         if fields := len(self._fields):
             share = _PROBING_SHARE * rate / fields
-            self._probing = Probing(self._recent, fields, self._columns, fast, share)
-            self._episodes[self._probing] = self._new_episodes()
-        self._flags, self._rows = np.zeros(0, np.uint8), 0
+            self.probing = Probing(self.recent, fields, self.columns, fast, share)
+            self._episodes[self.probing] = self._new_episodes()
+        self.flags, self.row_count = np.zeros(0, np.uint8), 0
+
+    @property
+    def has_suspects(self) -> bool:
+        """Whether a category's episode is running."""
+        return self._episodes[self.bursts].any_running
+
+    def reserve(self, rows: int, categories: int) -> None:
+        """So that no array of the burst detector moves while so many more rows are seen."""
+        self._tidy()
+        self.flags = with_room(self.flags, self.row_count, self.row_count + rows)
+        self.recent.reserve(rows)
+        self.bursts.reserve(categories)
 
     def add(self, new: NewRows, entity_columns: Array) -> None:
-        self._flags = with_room(self._flags, self._rows, self._rows + len(new.positions))
-        self._rows += len(new.positions)
-        self._bursts.reserve(self._categories.size)
-        if self._probing:
-            self._probing.add(new.categories, entity_columns, new.positions)
+        self.flags = with_room(self.flags, self.row_count, self.row_count + len(new.positions))
+        self.row_count += len(new.positions)
+        self.bursts.reserve(self._categories.size)
+        if self.probing:
+            self.probing.add(new.categories, entity_columns, new.positions)
 
     def see(self, tape: Tape, codes: Array, floats: Array) -> tuple[Array, list[Alert]]:
         """Each query's flags, and the alerts to publish. One asked again keeps its first flags."""
@@ -63,49 +75,61 @@ class RingWatch:
         alerts: list[Alert] = []
         if len(rows):
             self._tidy()
-            entries = self._recent.add(times, rows, codes, self._columns)
-            if self._probing:
-                self._probing.enter(entries, rows, floats[self._encodings][:, counted])
-            clocks = np.ascontiguousarray(self._recent.clocks[entries])
-            for detector, hits in self._scan(entries).items():
-                subjects = partial(detector.subjects, entries=entries)
-                if turns := self._episodes[detector].follow(hits, times, clocks, subjects):
-                    self._flag(detector, turns, rows)
-                    if self._recipes.config.reports_alerts:
-                        alerts += self._alerts(detector, turns, entries, statuses)
-        return self._flags[tape.rows], alerts
+            entries = self.recent.add(times, rows, codes, self.columns)
+            if self.probing:
+                self.probing.enter(entries, rows, floats[self._encodings][:, counted])
+            alerts = self.follow(self._scan(entries), entries, rows, times, statuses)
+        return self.flags[tape.rows], alerts
+
+    def follow(
+        self,
+        hits: dict[Detector, Array],
+        entries: slice,
+        rows: Array,
+        times: Array,
+        statuses: Array,
+    ) -> list[Alert]:
+        """Gather the hits of the newest entries into episodes, and flag their rows."""
+        clocks, alerts = np.ascontiguousarray(self.recent.clocks[entries]), list[Alert]()
+        for detector, own in hits.items():
+            subjects = partial(detector.subjects, entries=entries)
+            if turns := self._episodes[detector].follow(own, times, clocks, subjects):
+                self._flag(detector, turns, rows)
+                if self._recipes.config.reports_alerts:
+                    alerts += self._alerts(detector, turns, entries, statuses)
+        return alerts
 
     def remembered(self) -> Array:
         """The categories whose codes must stay."""
-        remembered = self._bursts.remembered(self._categories.size)
-        remembered[self._recent["codes"][:, : self._recent.size]] = True
+        remembered = self.bursts.remembered(self._categories.size)
+        remembered[self.recent["codes"][:, : self.recent.size]] = True
         return remembered
 
     def retain(self, rows: Array, categories: Array | None) -> None:
-        self._flags = self._flags[: self._rows][rows]
-        self._rows = len(self._flags)
-        if self._probing:
-            self._probing.retain_rows(rows)
+        self.flags = self.flags[: self.row_count][rows]
+        self.row_count = len(self.flags)
+        if self.probing:
+            self.probing.retain_rows(rows)
         if categories is not None:
-            codes, recent = renumbering(categories), self._recent["codes"][:, : self._recent.size]
+            codes, recent = renumbering(categories), self.recent["codes"][:, : self.recent.size]
             recent[:] = codes[recent]
-            self._bursts.retain(categories)
-            self._episodes[self._bursts].recode(codes, len(self._columns))
+            self.bursts.retain(categories)
+            self._episodes[self.bursts].recode(codes, len(self.columns))
 
     def _new_episodes(self) -> Episodes:
         return Episodes(int(self._settings.quiet), int(self._settings.baseline))
 
     def _tidy(self) -> None:
-        if self._recent.first > _RENUMBER_AT:
-            fall = self._recent.renumber()
+        if self.recent.first > _RENUMBER_AT:
+            fall = self.recent.renumber()
             for detector in self._episodes:
                 detector.renumber(fall)
-        if self._probing and (codes := self._probing.prune()) is not None:
-            self._episodes[self._probing].recode(codes, len(self._probing.peaks))
+        if self.probing and (codes := self.probing.prune()) is not None:
+            self._episodes[self.probing].recode(codes, len(self.probing.peaks))
 
     def _scan(self, entries: slice) -> dict[Detector, Array]:
         found: dict[Detector, list[Array]] = {detector: [] for detector in self._episodes}
-        for stretch, blocks_passed in self._recent.stretches(entries):
+        for stretch, blocks_passed in self.recent.stretches(entries):
             for detector, parts in found.items():
                 parts.append(hits := detector.scan(stretch))
                 if len(hits):
@@ -118,15 +142,15 @@ class RingWatch:
         }
 
     def _kind(self, detector: Detector, track: int) -> str:
-        if detector is self._probing:
+        if detector is self.probing:
             return PROBING
-        return BURST if track < len(self._columns) else SURGE
+        return BURST if track < len(self.columns) else SURGE
 
     def _flag(self, detector: Detector, turns: Turns, rows: Array) -> None:
         tracks = turns.flagged_keys >> 32
         for track in np.unique(tracks).tolist():
             bit = 1 << FLAGS.index(self._kind(detector, track))
-            self._flags[rows[turns.flagged_queries[tracks == track]]] |= bit
+            self.flags[rows[turns.flagged_queries[tracks == track]]] |= bit
 
     def _alerts(
         self, detector: Detector, turns: Turns, entries: slice, statuses: Array
@@ -134,9 +158,9 @@ class RingWatch:
         text = self._categories.text()
         for episode, closes in turns.published(statuses != HISTORY):
             track, code = track_and_code(episode["key"])
-            field, feature = divmod(track, len(self._columns))
+            field, feature = divmod(track, len(self.columns))
             kind, entry = self._kind(detector, track), entries.start + episode["query"]
-            name, clock = self._recipes.watched[feature].name, self._recent.clocks[entry]
+            name, clock = self._recipes.watched[feature].name, self.recent.clocks[entry]
             alert = Alert.of(kind, name, episode, clock, closes=closes)
             if kind == BURST:
                 alert.category = text[code] or None

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from stream_te.alerts.single import SingleWatch
 from stream_te.columns.arrays import with_room
 from stream_te.columns.batches import NO_TIME, Applications, Labels
 from stream_te.columns.compiled import Array, BoundKernel, kernel
@@ -47,6 +48,7 @@ class Express:
             np.empty(_OPS + 2 * words, OP), ends[0], np.empty(0, SLOT), ends[1],
             rows, times, np.full(1, ASKED, np.int8), np.empty((1, words), np.int64),
         )  # fmt: skip
+        self._watch = SingleWatch(shard.rings, tape) if shard.rings else None
         self._admission = (FIRST_COLUMN, np.empty((1, 1), np.int32), np.zeros(VERDICTS, np.int64))
         self._reading = (
             tape.ops, tape.slots, ends, tape.population, rows, times, NOTHING_TO_REVEAL,
@@ -78,10 +80,11 @@ class Express:
         totals.size += 1
         totals.categories.size, ledger.newest_answered = categories, time
         sweep.applied.size = sweep.applied.end = sweep.applied.end + sweep.follows_applications
-        if shard.recipes.watched:
-            self._values.flags = shard.watch(
-                NewRows(batch.categories, batch.usable, None), self._tape, self._values
-            )
+        if self._watch:
+            if (flags := self._watch.flags(time)) is None:
+                new = NewRows(batch.categories, batch.usable, None)
+                flags = shard.watch(new, self._tape, self._values)
+            self._values.flags = flags
         return self._values
 
     def learn(self, batch: Labels) -> bool:
@@ -125,6 +128,9 @@ class Express:
         known, cells = totals.categories.size, count * len(totals.every_column)
         totals.categories.reserve(cells, count * _MOST_BYTES)
         totals.words = with_room(totals.words, known, known + cells)
+        codes = totals.codes[shard.first_row :]
+        if self._watch:
+            self._watch.prepare(count, known + cells, codes)
         rows = (
             store.ids.state,
             store.records,
@@ -136,7 +142,7 @@ class Express:
         self._answer.bind(
             self._admission, rows, np.empty((2, 1), np.int64), sweep.follows_applications,
             sweep.state, totals.categories.state, shard.own_sources, totals.every_column,
-            totals.codes[shard.first_row :], totals.words, shard.recipes.formulas, self._reading,
+            codes, totals.words, shard.recipes.formulas, self._reading,
         )  # fmt: skip
         self._learn.bind(
             self._admission, rows, blank_labels(1), ledger.maturity, ledger.forget_after,

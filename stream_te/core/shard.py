@@ -68,7 +68,7 @@ class Shard:
         # Rows that the ledger has forgotten but a window or a detector needs come first.
         self.first_row = 0
         categories = self.totals.categories
-        self._rings = RingWatch(recipes, categories) if recipes.watched else None
+        self.rings = RingWatch(recipes, categories) if recipes.watched else None
         warns = recipes.watched and config.reports_alerts and not config.labels.numeric
         self._loans = LoanWatch(recipes, categories) if warns else None
 
@@ -91,10 +91,10 @@ class Shard:
 
     def watch(self, new: NewRows, tape: Tape, values: Values) -> Array | None:
         """The flags of rows that were added and encoded by other means."""
-        if self._rings is None:
+        if self.rings is None:
             return None
-        self._rings.add(new, self._sources[len(self.totals.every_column) :])
-        return self._rings.see(tape, self.codes, values.floats)[0]
+        self.rings.add(new, self._sources[len(self.totals.every_column) :])
+        return self.rings.see(tape, self.codes, values.floats)[0]
 
     def obey(self, order: Order) -> Values | None:
         if isinstance(order, Tape):
@@ -109,8 +109,8 @@ class Shard:
         totals, size = self.totals, self.totals.size
         sources = np.arange(len(self._sources)) if new.narrowed else self._sources
         totals.add(new.categories, sources[: len(totals.every_column)], new.positions)
-        if self._rings:
-            self._rings.add(new, sources[len(totals.every_column) :])
+        if self.rings:
+            self.rings.add(new, sources[len(totals.every_column) :])
         if self._newest and new.ids is not None:
             self._id_codes = with_room(self._id_codes, size, totals.size)
             self._id_codes[size : totals.size] = self._ids.codes(new.ids, new.positions)
@@ -127,8 +127,8 @@ class Shard:
                 )
         else:
             values = self._encode(tape)
-        if self._rings:
-            values.flags, alerts = self._rings.see(tape, self.codes, values.floats)
+        if self.rings:
+            values.flags, alerts = self.rings.see(tape, self.codes, values.floats)
             values.alerts += alerts
         return values
 
@@ -180,7 +180,7 @@ class Shard:
         held = np.zeros(len(forgotten), bool)
         for newest in self._newest:
             held[newest.rows_to_keep(forgotten)] = True
-        watches = [watch for watch in (self._rings, self._loans) if watch]
+        watches = [watch for watch in (self.rings, self._loans) if watch]
         if watches and not self._layout.keeps_categories:
             remembered = np.logical_or.reduce([watch.remembered() for watch in watches])
             held[self._last_holders(remembered, forgotten)] = True

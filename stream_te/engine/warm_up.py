@@ -25,4 +25,5 @@ def warm_up(config: Config, *, singly: bool = False) -> None:
         record = dict.fromkeys(columns, "1") | later
         shortcut = Shortcut(job)
         shortcut.answer(record)
+        shortcut.answer(record | {events.id_field: "2"})  # the first began a block of the detectors
         shortcut.learn(record)

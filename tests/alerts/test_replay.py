@@ -192,7 +192,7 @@ def test_memory_is_bounded_under_ever_new_entities(forgets):
     for day in range(240):
         rows = honest(1, per_day=300, seed=day, start=START + day * DAY)
         encoder.encode([row | {"job": row["phone"]} for row in rows])
-        entities.append(shard._rings._probing.entities.size)
-        sizes.append(array_bytes(shard._rings) + array_bytes(shard._loans))
+        entities.append(shard.rings.probing.entities.size)
+        sizes.append(array_bytes(shard.rings) + array_bytes(shard._loans))
     assert max(entities) < 8_000
     assert (max(sizes[160:]) < 1.15 * max(sizes[80:160])) == forgets
