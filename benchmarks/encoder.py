@@ -5,7 +5,9 @@ import gc
 import time
 from collections import defaultdict
 from datetime import timedelta
+from functools import partial
 
+import numpy as np
 import polars as pl
 from river import utils
 
@@ -13,6 +15,8 @@ import stream_te
 from benchmarks import workload
 from benchmarks.kafka_peers import FEATURES, answer
 from benchmarks.measure import require_equal
+
+ROUNDS = 5
 
 
 class Tally:
@@ -90,16 +94,19 @@ if __name__ == "__main__":
     )
     gc.disable()  # it would cost river most
     one_by_one(stream_te.Encoder(workload.settings(None)), events[:2000])
-    print("Microseconds for one application, and for one label")
-    ours, expected = one_by_one(stream_te.Encoder(workload.settings()), events)
-    theirs, result = one_by_one(River(), events)
-    require_equal("river", result, expected)
-    default, _ = one_by_one(stream_te.Encoder(workload.settings(None)), events)
-    for name, (application, label) in {
-        "te and n": ours,
-        "default outputs": default,
-        "river": theirs,
-    }.items():
+    print("Microseconds for one application, and for one label; medians of runs in turn")
+    makers = {
+        "te and n": partial(stream_te.Encoder, workload.settings()),
+        "default outputs": partial(stream_te.Encoder, workload.settings(None)),
+        "river": River,
+    }
+    times, answers = defaultdict(list), {}
+    for name in [*makers] * ROUNDS:
+        own, answers[name] = one_by_one(makers[name](), events)
+        times[name].append(own)
+    require_equal("river", answers["river"], answers["te and n"])
+    for name, own in times.items():
+        application, label = np.median(own, axis=0)
         print(f"{name:18} {application:7.1f} {label:7.1f}")
     for size in (10, 100, 1000, 10_000):
         mappings, frames = (
