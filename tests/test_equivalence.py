@@ -39,6 +39,7 @@ def test_chunks_threads_and_full_tapes_change_no_bit(seed, monkeypatch):
         applications = random.Random(seed).choices(applications, k=150) + applications
     whole = backfill(*frames(applications, labels), settings)
     monkeypatch.setattr(sources, "_CHUNK_ROWS", 7)
+    monkeypatch.setattr("stream_te.batch.backfill._SORTED_AT_ONCE", 3)
     monkeypatch.setattr(sweep, "_QUERIES_PER_TAPE", 5)
     monkeypatch.setattr(sweep, "_MOST_OPS", 40)
     for name, rows in (

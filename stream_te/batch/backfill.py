@@ -30,13 +30,15 @@ from stream_te.formats.times import time_series
 ORPHAN = "orphan_label"
 _SET_ASIDE = -1
 _ASKED_AT_ONCE = 480_000
+_SORTED_AT_ONCE = 400_000
 
 
 class Backfill:
     """Bad records go to `on_reject`; without one the first raises `BadRecordError`.
 
     A label without an application stops nothing, since a labels file often covers more loans.
-    `on_progress` hears of each row as it is read, and again as it is answered.
+    `on_progress` hears of each row as it is read, and again as it is answered. With
+    `counts_spellings` the summary has the merged spellings, which takes another look at the input.
     """
 
     def __init__(
@@ -47,6 +49,7 @@ class Backfill:
         keep: Sequence[str] = (),
         on_reject: Callable[[Reject], None] | None = None,
         on_progress: Callable[[int], None] = lambda _: None,
+        counts_spellings: bool = False,
     ) -> None:
         self._config, self._inputs = config, inputs
         self._on_reject, self._on_progress = on_reject, on_progress
@@ -64,7 +67,8 @@ class Backfill:
         self._labelled = np.zeros(inputs.applications.height, bool)
         self._row_of = np.full(inputs.applications.height, _SET_ASIDE, np.int32)
         self._id_bytes = 0
-        self._respelled: set[int] = set()
+        self._never_respelled = set(range(len(config.fields)) if counts_spellings else ())
+        self._counts_spellings = counts_spellings
         self._refusals = Faults()
         self._alerts: list[pl.DataFrame] = []
 
@@ -94,17 +98,18 @@ class Backfill:
             yield self._output(
                 part if positions is None else positions[part], rows[part], values, kept
             )
+        if self._counts_spellings:
+            self._count_spellings()
 
     def episodes(self) -> pl.DataFrame:
         """One row for each episode, once `frames` is used up, if the config `reports_alerts`."""
         return one_per_episode(self._alerts)
 
-    def count_spellings(self) -> None:
-        """Fill in the summary's merged spellings, which takes another look at the input."""
+    def _count_spellings(self) -> None:
         modes = Categories(self._config).modes
         for index, name in enumerate(self._config.fields):
             merged = 0
-            if index in self._respelled:
+            if index not in self._never_respelled:
                 column = self._inputs.applications.select([name]).unique().collect().to_series()
                 raw = Text.from_series(series_strings(column))
                 spelled = respell([raw], len(raw), modes[index : index + 1])[0].to_series()
@@ -124,6 +129,13 @@ class Backfill:
             self._on_progress(chunk.table.height)
             if admitted:
                 yield admitted.new
+            self._sort_labels_so_far()
+
+    def _sort_labels_so_far(self) -> None:
+        """While the shards have work; at the end they would wait. By shares, to merge little."""
+        sweep = self.ledger.sweep
+        if sweep.known.end - sweep.known.size > max(_SORTED_AT_ONCE, sweep.known.size // 4):
+            sweep.settle()
 
     def _add_applications(self, chunk: Chunk, batch: Applications) -> Admitted:
         admitted = self.ledger.load_applications(batch)
@@ -131,9 +143,11 @@ class Backfill:
         self._id_bytes += batch.ids.byte_count
         answered = admitted.verdicts != verdict.CONFLICT
         self._row_of[chunk.start + batch.usable[answered]] = admitted.rows[answered]
-        for index, raw in enumerate(batch.fields):
-            if index not in self._respelled and not raw.equals(batch.categories.column(index)):
-                self._respelled.add(index)
+        self._never_respelled = {
+            index
+            for index in self._never_respelled
+            if batch.fields[index].equals(batch.categories.column(index))
+        }
         return admitted
 
     def _add_labels(self, chunk: Chunk, batch: Labels, beside: Admitted | None) -> None:

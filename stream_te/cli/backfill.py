@@ -49,14 +49,16 @@ def main(options: Namespace) -> None:
     inputs.applications.typed |= file_format(options.out)[0] == "csv"
     with _progress_bar(inputs.rows + inputs.applications.height) as advance, ExitStack() as files:
         on_reject = rejects.append if options.rejects else None
-        job = Backfill(config, inputs, keep=options.keep, on_reject=on_reject, on_progress=advance)
+        job = Backfill(
+            config, inputs, keep=options.keep,
+            on_reject=on_reject, on_progress=advance, counts_spellings=True,
+        )  # fmt: skip
         with stopping_at_bad_records():
             write_frames(options.out, in_background(job.frames()), files)
         if options.rejects:
             write_frames(options.rejects, [reject_frame(rejects)], files)
         if options.alerts:
             write_frames(options.alerts, [episodes := job.episodes()], files)
-    job.count_spellings()
     _print_counts(job.summary, options.out)
     if options.rejects:
         print_set_aside(rejects, job.summary.rejected, options.rejects)
