@@ -13,7 +13,7 @@ from stream_te.core.admission import CONFLICT, REPEAT
 from stream_te.core.ledger import Admitted
 from stream_te.engine.local import Answered, LocalJob
 from stream_te.engine.shortcut import Shortcut
-from stream_te.engine.warm_up import warm_up
+from stream_te.engine.warm_up import warm_up_encoder
 from stream_te.errors import BadRecordError, ConfigError, Reject
 from stream_te.formats.decoder import application_names, label_names
 from stream_te.formats.readers import is_pandas, like, open_source
@@ -59,7 +59,7 @@ class Encoder:
         self.on_reject = on_reject
         self._job = LocalJob(config)
         self._shortcut = Shortcut(self._job)
-        warm_up(config, singly=True)
+        warm_up_encoder(config)
         self._names = {"applications": application_names(config), "labels": label_names(config)}
 
     @property

@@ -111,6 +111,8 @@ class _Source(DynamicSource[Routed]):
 
     def build(self, step_id: str, worker_index: int, worker_count: int) -> "_Partition":
         self._stages.workers = worker_count
+        if worker_index:  # the first does so once it has opened the job
+            self._stages.warm_up()
         return _Partition(None if worker_index else self._stages)
 
 

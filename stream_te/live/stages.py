@@ -14,7 +14,7 @@ from stream_te.core.recipes import Recipes, share_out
 from stream_te.core.shard import Shard
 from stream_te.core.tape import NewRows, Order
 from stream_te.engine.assembly import Assembler
-from stream_te.engine.warm_up import warm_up
+from stream_te.engine.warm_up import warm_up_live
 from stream_te.errors import StateError, StreamTEError
 from stream_te.formats.messages import CustomDecoder
 from stream_te.live.fetch import FetchDecoder
@@ -94,8 +94,11 @@ class Stages:
             except OSError as error:
                 raise _disk_failure(error) from None
             job.stopping, self._job = self._stop_asked, job
-            warm_up(self._config)
+            self.warm_up()
         return self._job
+
+    def warm_up(self) -> None:
+        warm_up_live(self._config)
 
     def read(self) -> list[Routed]:
         """Raises `StopIteration` at the end. Little is in flight, so a slow stage slows reading."""

@@ -1,6 +1,7 @@
 """Alerts and warnings through Kafka: the same as elsewhere, and each delivered once."""
 
 import json
+import os
 import random
 import shutil
 import sys
@@ -102,3 +103,20 @@ def test_the_example_flows_print_what_they_promise(make_rig, monkeypatch, flow, 
     job = rig.start(command=[sys.executable, "-m", "bytewax.run", f"dataflows.{flow}"]).ready()
     until(lambda: printed in job.log)
     job.stop()
+
+
+def test_the_first_alert_waits_for_no_kernel(make_rig):
+    settings, applications, labels = scenes.turmoil(0, length=900)
+    rig = make_rig(settings, partitions=1)
+    job = rig.start(env=os.environ | {"NUMBA_DEBUG_CACHE": "1", "PYTHONUNBUFFERED": "1"}).ready()
+    for start in range(START, START + 900, 100):
+        rig.send("labels", [x for x in labels if start <= x["matured_at"] < start + 100])
+        rig.send(
+            "applications", [x for x in applications if start <= x["applied_at"] < start + 100]
+        )
+    rig.read(count=len(applications))
+    job.stop()
+    starting, _, running = job.log.partition("ready after")
+    assert rig.read("alerts")
+    assert "[cache] data" in starting
+    assert "[cache] data" not in running
