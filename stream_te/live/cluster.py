@@ -17,11 +17,21 @@ from stream_te.errors import BrokerError, ConfigError
 PATIENCE = 6.0
 """Seconds to wait for an answer that a healthy broker gives at once."""
 
+LOSSLESS_WRITING = {
+    "enable.idempotence": True,
+    # A partition that is new or changing leader may refuse a producer's first batch and take the
+    # second. The client would then count both as delivered (KAFKA-15591).
+    "max.in.flight": 1,
+    "queue.buffering.max.messages": 0,  # callers bound what they send
+    "retry.backoff.ms": 10,
+}
+
 # The guarantees rest on these, and the rest would be ignored or break the reading of offsets.
 _RESERVED = (
     *("bootstrap.servers", "metadata.broker.list", "group.id", "transactional.id"),
     *("enable.idempotence", "enable.auto.commit", "enable.partition.eof", "auto.offset.reset"),
     *("isolation.level", "allow.auto.create.topics"),
+    *("max.in.flight", "max.in.flight.requests.per.connection"),
 )
 _NO_TOPIC_ID = "AAAAAAAAAAAAAAAAAAAAAA"
 _PROGRESS_DAYS = 30

@@ -5,7 +5,7 @@ from confluent_kafka import KafkaError, Message, Producer
 
 from stream_te.config import Config
 from stream_te.errors import BrokerError
-from stream_te.live.cluster import PATIENCE, Cluster, client_settings, make_client
+from stream_te.live.cluster import LOSSLESS_WRITING, PATIENCE, Cluster, client_settings, make_client
 from stream_te.live.rendering import json_lines
 
 _PARTITIONS = 4
@@ -17,12 +17,7 @@ class Feeder:
         Cluster(config).create([kafka.applications, kafka.labels], _PARTITIONS)
         self._calls = 0
         self._failures: list[KafkaError] = []
-        own = {
-            "enable.idempotence": True,
-            "queue.buffering.max.messages": 0,
-            "retry.backoff.ms": 10,
-        }
-        self._producer: Producer = make_client(Producer, client_settings(config, own))
+        self._producer: Producer = make_client(Producer, client_settings(config, LOSSLESS_WRITING))
 
     def send(self, applications: pl.DataFrame, labels: pl.DataFrame) -> None:
         """Labels first, so that they are there before the applications that should see them.

@@ -13,15 +13,19 @@ from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
 from stream_te.config import Config
 from stream_te.errors import BrokerError
 from stream_te.journal.manifest import Commit
-from stream_te.live.cluster import PATIENCE, client_settings, make_client, progress_topic
+from stream_te.live.cluster import (
+    LOSSLESS_WRITING,
+    PATIENCE,
+    client_settings,
+    make_client,
+    progress_topic,
+)
 from stream_te.live.reader import make_consumer, offset_range
 
-DELIVERY_SETTINGS = {
+DELIVERY_SETTINGS = LOSSLESS_WRITING | {
     "partitioner": "murmur2_random",  # as Java clients partition
     "linger.ms": 5,
     "compression.type": "lz4",
-    "queue.buffering.max.messages": 0,  # a step is bounded already
-    "retry.backoff.ms": 10,
     "transaction.timeout.ms": 60_000,
 }
 _FENCED = (KafkaError._FENCED, KafkaError.PRODUCER_FENCED, KafkaError.INVALID_PRODUCER_EPOCH)

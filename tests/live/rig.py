@@ -15,6 +15,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, Topi
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from stream_te.cli import run_command
+from stream_te.live.cluster import LOSSLESS_WRITING
 from tests.files import COMMAND, merged, toml
 
 TOPICS = ("applications", "labels", "encodings", "rejects", "alerts", "warnings")
@@ -37,14 +38,7 @@ class Rig:
         self.partitions, self.jobs = partitions, []
         self.client = {"bootstrap.servers": brokers, "log_level": 0, "retry.backoff.ms": 10}
         self.admin = AdminClient(self.client)
-        self.producer = Producer(
-            self.client
-            | {
-                "enable.idempotence": True,
-                "message.max.bytes": 10**7,
-                "queue.buffering.max.messages": 0,
-            }
-        )
+        self.producer = Producer(self.client | LOSSLESS_WRITING | {"message.max.bytes": 10**7})
         kafka = {"brokers": brokers, "group": self.name, **self.topics}
         self.settings = merged(
             settings, kafka=kafka, state={"dir": str(self.state)}, metrics={"port": 0}
