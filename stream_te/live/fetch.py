@@ -49,7 +49,6 @@ class Sorter:
     def add(self, messages: list[Message]) -> None:
         if not (count := len(messages)):
             return
-        offsets = np.fromiter(map(Message.offset, messages), np.int64, count)
         partitions = np.fromiter(map(Message.partition, messages), np.int64, count)
         topics: list[Any] = list(map(Message.topic, messages))
         values = list(map(Message.value, messages))
@@ -58,7 +57,7 @@ class Sorter:
             changes |= np.fromiter(map(ne, topics, topics[1:]), bool, count - 1)
         for start, stop in pairwise([0, *(changes.nonzero()[0] + 1).tolist(), count]):
             key = topics[start], int(partitions[start])
-            self._runs[key].append((offsets[start:stop], values[start:stop]))
+            self._runs[key].append((_offsets(messages, start, stop), values[start:stop]))
 
     def positions(self) -> dict[Partition, int]:
         """The offset after the last message of each partition that had any."""
@@ -75,6 +74,14 @@ class Sorter:
         present = [value is not None for value in values]
         kept = list(compress(values, present))
         return Messages(kept, np.concatenate(tickets)[present], len(values) - len(kept))
+
+
+def _offsets(messages: list[Any], start: int, stop: int) -> Array:
+    """Of a run from one partition. They only rise, so its ends show whether any is skipped."""
+    first, last = messages[start].offset(), messages[stop - 1].offset()
+    if last - first == stop - 1 - start:
+        return np.arange(first, last + 1)
+    return np.fromiter(map(Message.offset, messages[start:stop]), np.int64, stop - start)
 
 
 @dataclass(slots=True)

@@ -100,6 +100,18 @@ def test_each_bad_message_costs_only_itself(rig):
     assert "nurse" not in log
 
 
+def test_a_reject_has_its_own_offset_where_offsets_are_skipped(rig):
+    producer = Producer(rig.client | {"transactional.id": f"{rig.name}-upstream"})
+    producer.init_transactions(60)
+    for _ in range(3):
+        producer.begin_transaction()
+        producer.produce(rig.topics["labels"], b"{oops", partition=0)
+        producer.commit_transaction(30)
+    until(lambda: len(rig.messages("labels")) == 3)
+    rig.run()
+    assert sorted(reject["offset"] for reject in rig.read("rejects")) == [0, 2, 4]
+
+
 def test_a_topic_of_nothing_but_bad_messages_stalls_nothing(rig):
     rig.delete(rig.topics["labels"])
     rig.create("labels", **{"max.message.bytes": "5000000"})
