@@ -52,10 +52,12 @@ class Publisher:
     def fence(self, topics: Iterable[str]) -> None:
         """End whatever an earlier writer left open, and shut that writer out."""
         try:
-            self._producer.init_transactions(5 * PATIENCE)
             # Left to itself, the client looks a topic up only at its next scan, a second later.
+            # This also takes it past its bootstrap connection, whose end would hold up the next
+            # call for half a second.
             for topic in topics:
                 self._producer.list_topics(topic, PATIENCE)
+            self._producer.init_transactions(5 * PATIENCE)
         except KafkaException as error:
             raise BrokerError(
                 f"cannot start Kafka transactions as {self._progress!r}: {error.args[0].str()}. A "
