@@ -17,7 +17,7 @@ from confluent_kafka import Producer
 from benchmarks import workload
 from benchmarks.kafka_peers import consumer_of
 from benchmarks.measure import process, report, require_equal, timed
-from stream_te.live.rendering import json_lines
+from stream_te.formats.writers import json_lines
 from tests.files import COMMAND, merged
 from tests.kafka import Broker
 from tests.live.rig import Rig

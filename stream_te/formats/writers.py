@@ -17,6 +17,9 @@ from stream_te.formats.times import ISO_FORMAT
 
 WORKBOOK_ROWS = 1_048_575
 Frames = Iterable[pl.DataFrame]
+_ISO_TIMES = (
+    pl.selectors.datetime(time_zone="*").dt.convert_time_zone("UTC").dt.to_string(ISO_FORMAT)
+)
 
 
 @contextmanager
@@ -68,8 +71,14 @@ def write_frames(path: Path, frames: Frames, files: ExitStack) -> None:
 
 
 def with_iso_times(frame: pl.DataFrame) -> pl.DataFrame:
-    zoned = pl.selectors.datetime(time_zone="*")
-    return frame.with_columns(zoned.dt.convert_time_zone("UTC").dt.to_string(ISO_FORMAT))
+    return frame.with_columns(_ISO_TIMES)
+
+
+def json_lines(frame: pl.DataFrame) -> list[bytes]:
+    lines = pl.struct(pl.all()).struct.json_encode().cast(pl.Binary)
+    # The streaming engine shares the rows out among the cores, and keeps their order.
+    query = frame.lazy().with_columns(_ISO_TIMES).select(lines)
+    return query.collect(engine="streaming").to_series().to_list()
 
 
 def _flat(frame: pl.DataFrame) -> pl.DataFrame:

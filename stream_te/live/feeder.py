@@ -5,8 +5,8 @@ from confluent_kafka import KafkaError, Message, Producer
 
 from stream_te.config import Config
 from stream_te.errors import BrokerError
+from stream_te.formats.writers import json_lines
 from stream_te.live.cluster import LOSSLESS_WRITING, PATIENCE, Cluster, client_settings, make_client
-from stream_te.live.rendering import json_lines
 
 _PARTITIONS = 4
 

@@ -5,10 +5,10 @@ from collections import deque
 import polars as pl
 
 from stream_te.columns.text import Text
+from stream_te.formats.writers import json_lines
 from stream_te.journal.snapshot import Snapshot
 from stream_te.journal.tables import Columns
 from stream_te.live.publisher import Outgoing
-from stream_te.live.rendering import json_lines
 
 WARNINGS_PER_STEP = 2_000
 

@@ -14,7 +14,7 @@ from stream_te.config.sections import Kafka
 from stream_te.core.shard import Values
 from stream_te.engine.assembly import Assembler, Questions
 from stream_te.formats.faults import Fault
-from stream_te.formats.writers import with_iso_times
+from stream_te.formats.writers import json_lines
 from stream_te.live.publisher import Outgoing
 
 _FEW_ANSWERS = 200
@@ -34,10 +34,6 @@ class Rendered:
     @property
     def batches(self) -> tuple[Outgoing, ...]:
         return self.encodings, self.alerts, self.warnings
-
-
-def json_lines(frame: pl.DataFrame) -> list[bytes]:
-    return with_iso_times(frame).to_struct().struct.json_encode().cast(pl.Binary).to_list()
 
 
 def _messages(

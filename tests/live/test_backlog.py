@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from stream_te import backfill
-from stream_te.live.rendering import json_lines
+from stream_te.formats.writers import json_lines
 from tests.files import merged
 from tests.live.conftest import PLAIN
 from tests.live.rig import until
@@ -40,8 +40,11 @@ def loaded(make_rig):
 
 
 def served(rig):
-    lines = b"\n".join(message.value() for message in rig.messages("encodings"))
-    return pl.read_ndjson(lines, infer_schema_length=None).drop("applied_at").sort("application_id")
+    messages = rig.messages("encodings")
+    lines = b"\n".join(message.value() for message in messages)
+    answers = pl.read_ndjson(lines, infer_schema_length=None)
+    assert answers["application_id"].to_list() == [message.key().decode() for message in messages]
+    return answers.drop("applied_at").sort("application_id")
 
 
 def test_a_stop_and_a_kill_in_a_backlog_lose_and_double_nothing(loaded):
