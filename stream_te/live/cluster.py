@@ -59,7 +59,12 @@ def client_settings(config: Config, own: dict[str, Any] | None = None) -> dict[s
     for key in users.keys() & set(_RESERVED):
         raise ConfigError(f"kafka.client cannot set {key!r}: stream-te sets it, and depends on it")
     basics = {"bootstrap.servers": _expanded(config.kafka.brokers), "client.id": "stream-te"}
-    quick = {"socket.nagle.disable": True, "allow.auto.create.topics": False, "log_level": 4}
+    quick = {
+        "socket.nagle.disable": True,
+        "reconnect.backoff.ms": 20,  # a new client waits half of this to reach its first broker
+        "allow.auto.create.topics": False,
+        "log_level": 4,
+    }
     return basics | quick | (own or {}) | users | {"logger": client_log}
 
 
