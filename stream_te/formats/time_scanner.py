@@ -7,7 +7,7 @@ with no zone, or digits whose order is open. Those decide when a label counts as
 import numpy as np
 
 from stream_te.columns.batches import NO_TIME
-from stream_te.columns.compiled import Array, inlined, kernel
+from stream_te.columns.compiled import Array, inlined, kernel, unsigned
 
 # What a cell turned out to be, as bits so that a batch can say what it holds.
 BLANK, ZONED, LOCAL, MONTH, OPEN_ORDER, UNREADABLE = (1 << bit for bit in range(6))
@@ -107,11 +107,11 @@ def _scan(data: Array, at: int, stop: int, order: int, year: int, parts: Array) 
     count = clock_parts = seconds = micros = hour = half = zone_parts = offset = 0
     sign, before, week, null, dotted, noise = 1, _SPACE, False, False, False, False
     while at < stop:
-        byte, start = data[at], at
+        byte, start = data[unsigned(at)], at
         if 48 <= byte <= 57:
             value = 0
-            while at < stop and 48 <= data[at] <= 57:
-                value = value * 10 + (data[at] - 48) if at - start < 9 else value
+            while at < stop and 48 <= data[unsigned(at)] <= 57:
+                value = value * 10 + (data[unsigned(at)] - 48) if at - start < 9 else value
                 at += 1
             digits = at - start
             if clock_parts and zone_parts == 0 and before == _COLON:
@@ -131,7 +131,7 @@ def _scan(data: Array, at: int, stop: int, order: int, year: int, parts: Array) 
             elif before == _PLUS or before == _COLON or (count == 0 and before != _SPACE):
                 return UNREADABLE, 0
             elif clock_parts == 0 and (
-                count == 3 or before == _LETTER_T or (at < stop and data[at] == _COLON)
+                count == 3 or before == _LETTER_T or (at < stop and data[unsigned(at)] == _COLON)
             ):
                 if _MINUS <= before <= _SLASH or digits == 3 or digits == 5 or digits > 6:
                     return UNREADABLE, 0
@@ -155,8 +155,8 @@ def _scan(data: Array, at: int, stop: int, order: int, year: int, parts: Array) 
             before = _SPACE
         elif 97 <= byte | 32 <= 122:
             word = meaning = 0
-            while at < stop and 97 <= data[at] | 32 <= 122 and at - start < 12:
-                word = (word << 5) + (data[at] & 31)
+            while at < stop and 97 <= data[unsigned(at)] | 32 <= 122 and at - start < 12:
+                word = (word << 5) + (data[unsigned(at)] & 31)
                 at += 1
             for index in range(len(_WORDS)):
                 if _WORDS[index, 0] == word:
