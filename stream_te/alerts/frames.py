@@ -39,7 +39,8 @@ def flag_series(bits: Array) -> pl.Series:
     queries, kinds = (bits[flagged, None] >> np.arange(len(FLAGS)) & 1).nonzero()
     offsets = np.bincount(flagged[queries] + 1, minlength=len(bits) + 1).cumsum()
     words = pl.Series(FLAGS).gather(kinds).to_arrow()
-    return pl.Series("flags", pa.LargeListArray.from_arrays(offsets, words))
+    # Given a NumPy array, pyarrow would first import pandas, and hold up the first flagged answer.
+    return pl.Series("flags", pa.LargeListArray.from_arrays(pl.Series(offsets).to_arrow(), words))
 
 
 @cache

@@ -1,4 +1,4 @@
-"""Compile or load the kernels before any event has to wait for them, the first alert included."""
+"""Load kernels and modules before any event has to wait for them, the first alert included."""
 
 import numpy as np
 import polars as pl
@@ -41,7 +41,9 @@ def _rehearsed(config: Config) -> LocalJob:
         job.add_applications(ValueTable(table, _DAYS // 2))
         job.add_labels(ValueTable(table, _DAYS // 2))
         job.ledger.held.settle()
-    job.records(job.release())
+    answered = job.release()
+    job.records(answered)
+    job.frame(answered)
     Text.from_series(pl.Series(["1"]))
     if job.shard.rings:
         Episodes(1, 1).follow(np.zeros(1, HIT), np.zeros(1, np.int64), np.zeros(1, np.int64))

@@ -120,3 +120,20 @@ def test_the_first_alert_waits_for_no_kernel(make_rig):
     assert rig.read("alerts")
     assert "[cache] data" in starting
     assert "[cache] data" not in running
+
+
+def test_no_answer_or_alert_waits_for_an_import(make_rig, monkeypatch):
+    settings, applications, labels = scenes.turmoil(3, 900)
+    rig = make_rig(settings, partitions=1)
+    rig.send("labels", [b"{oops", *sorted(labels, key=lambda label: label["matured_at"] or 0)])
+    rig.send("applications", applications)
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+    job = rig.start().ready()
+    rig.read("alerts", 1)
+    rig.read("rejects", 1)
+    before, after = job.log.split("ready after")
+    job.stop()
+    assert "import time:" in before
+    # Parquet is written by the journal's own thread, which no answer waits for.
+    late = [line for line in after.splitlines() if "import time:" in line and "parquet" not in line]
+    assert late == []
